@@ -1,0 +1,61 @@
+project(
+  'sidelight',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=release', 'b_lto=true'],
+)
+
+compiler = meson.get_compiler('c')
+static = get_option('static')
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DSIDELIGHT_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow',
+  '-Wformat=2',
+  '-Wstrict-prototypes',
+  '-Wmissing-prototypes',
+  '-Wvla',
+  '-Wno-missing-field-initializers',
+  '-ffunction-sections',
+  '-fdata-sections',
+  '-fstack-protector-strong',
+  language: 'c',
+)
+
+libraries = [
+  dependency('threads'),
+  dependency('libzstd', static: static),
+  dependency('libxxhash', static: static),
+  dependency('libutf8proc', static: static),
+  compiler.find_library('m', static: false),
+]
+
+# Each folder may use only those before it.
+sources = []
+subdir('src/base')
+subdir('src/profile')
+subdir('src/analysis')
+subdir('src/formats')
+subdir('src/target')
+subdir('src/runtime')
+subdir('src/capture')
+subdir('src/recorder')
+subdir('src/cli')
+
+includes = include_directories('src')
+core = declare_dependency(
+  link_with: static_library('core', sources, include_directories: includes, dependencies: libraries),
+  include_directories: includes,
+  dependencies: libraries,
+)
+
+sidelight = executable(
+  'sidelight',
+  cli_sources,
+  dependencies: core,
+  link_args: static ? ['-static', '-Wl,--gc-sections'] : [],
+  install: true,
+)

@@ -1,0 +1,11 @@
+/* Whole reads and writes on descriptors. These leave the cause of a failure in errno. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Fewer than `length` bytes only at the end of the file; -1 on failure. */
+ssize_t file_read(int descriptor, void *data, size_t length);
+bool file_write(int descriptor, const void *data, size_t length);
+
+/* Replaces `contents` with the first `limit` bytes of the file at `path`, as openat finds it. */
+bool file_load(int directory, const char *path, size_t limit, struct buffer *contents);

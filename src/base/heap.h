@@ -1,0 +1,13 @@
+/*
+ * Allocation that does not return failure: running out aborts this process, which never takes the
+ * job with it. Sizes that come from outside must be bounded before they get here.
+ */
+#pragma once
+
+#include "base/common.h"
+
+/* Zeroed room for `count` items. */
+void *heap_allocate(size_t count, size_t size) __attribute__((returns_nonnull));
+void *heap_resize(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
+char *heap_copy_string(const char *text) __attribute__((returns_nonnull));
+char *heap_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));

@@ -1,0 +1,12 @@
+sources += files(
+  'buffer.c',
+  'clock.c',
+  'error.c',
+  'file.c',
+  'heap.c',
+  'map.c',
+  'reader.c',
+  'scope.c',
+  'text.c',
+  'vector.c',
+)

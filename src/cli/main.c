@@ -1,0 +1,74 @@
+/* Picks the command and runs it. */
+#include <errno.h>
+
+#include "base/scope.h"
+#include "base/text.h"
+#include "cli/arguments.h"
+#include "cli/help.h"
+#include "cli/message.h"
+
+static const struct command *find_command(const char *word, bool as_py_spy)
+{
+    /* py-spy takes any unique start of its own commands' names. */
+    static const char *const py_spy_commands[] = {"record", "top", "dump"};
+    for (size_t i = 0; as_py_spy && *word && i < ARRAY_LENGTH(py_spy_commands); i++)
+        if (text_starts_with(py_spy_commands[i], word))
+            word = py_spy_commands[i];
+    for (const struct command *const *command = commands; *command; command++)
+        if (strcmp((*command)->name, word) == 0)
+            return *command;
+    return NULL;
+}
+
+static bool is_either(const char *word, const char *one, const char *other)
+{
+    return strcmp(word, one) == 0 || strcmp(word, other) == 0;
+}
+
+static int run_command_line(char **argv)
+{
+    bool as_py_spy = strcmp(text_base_name(argv[0]), "py-spy") == 0;
+    const char *program = as_py_spy ? "py-spy" : "sidelight";
+    if (!argv[1]) {
+        message_print("no command given; try `sidelight run -- python job.py`, or `%s --help`",
+                      program);
+        return EXIT_USAGE;
+    }
+    if (is_either(argv[1], "--version", "-V")) {
+        printf("sidelight " SIDELIGHT_VERSION "\n");
+        return EXIT_DONE;
+    }
+    bool wants_help = is_either(argv[1], "--help", "-h") || strcmp(argv[1], "help") == 0;
+    if (wants_help && !argv[2]) {
+        help_print_overview(program);
+        return EXIT_DONE;
+    }
+
+    const char *name = argv[wants_help ? 2 : 1];
+    SCOPED(arguments_deinit)
+    struct arguments arguments = {
+        .command = find_command(name, as_py_spy), .as_py_spy = as_py_spy, .argv = argv};
+    if (!arguments.command) {
+        message_print("there is no command \"%s\"; `%s --help` lists them", name, program);
+        return EXIT_USAGE;
+    }
+    struct error error;
+    if (!wants_help && !arguments_parse(&arguments, argv + 2, &error))
+        return message_usage(&error);
+    if (wants_help || arguments_count(&arguments, &option_help)) {
+        help_print_command(program, arguments.command);
+        return EXIT_DONE;
+    }
+    return arguments.command->run(&arguments);
+}
+
+int main(int argc, char **argv)
+{
+    int status = argc > 0 ? run_command_line(argv) : EXIT_USAGE;
+    if (fflush(stdout) != 0 && status == EXIT_DONE) {
+        struct error error;
+        error_set_errno(&error, errno, "cannot write to standard output");
+        return message_failure(&error);
+    }
+    return status;
+}

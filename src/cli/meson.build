@@ -1,0 +1,8 @@
+cli_sources = files(
+  'arguments.c',
+  'commands.c',
+  'help.c',
+  'main.c',
+  'message.c',
+  'output.c',
+)

@@ -1,0 +1,1 @@
+sources += files('slr_reader.c', 'slr_writer.c', 'tables.c')

@@ -1,0 +1,91 @@
+/*
+ * What a profile says, in the words of a `struct tables`: samples, counters and events.
+ *
+ * A profile is a stream of these into a `struct sink`, from the recorder or from a file, so its
+ * consumer decides what to keep. Times are nanoseconds since the recording began. The samples of
+ * one thread come in order of time; those of different threads need not.
+ */
+#pragma once
+
+#include "profile/tables.h"
+
+/* What a sample's weight measures. The values are stored in recordings. */
+enum metric {
+    METRIC_TIME = 0, /* Nanoseconds of a thread's or a task's life. */
+};
+
+/* The values are stored in recordings. */
+enum sample_flag {
+    SAMPLE_RUNNING = 1 << 0, /* On a CPU. */
+    SAMPLE_GIL = 1 << 1,     /* Holding the GIL; without one, attached to the interpreter. */
+    SAMPLE_QUEUED = 1 << 2,  /* Able to run, but waiting for a CPU. */
+    SAMPLE_TASK = 1 << 3,    /* A suspended asyncio task, not a thread. */
+};
+
+/* `count` consecutive observations of one thread that were all alike. */
+struct sample {
+    uint64_t time;     /* Of the first. */
+    uint64_t duration; /* From the first to the last; 0 for a single one. */
+    uint64_t count;
+    uint64_t weight; /* Of them all. For time: `count` sampling intervals. */
+    labels_id labels;
+    stack_id stack;
+    uint32_t metric; /* enum metric. Pass over samples of a metric that you do not know. */
+    uint32_t flags;  /* enum sample_flag */
+};
+
+struct counter {
+    uint64_t time;
+    int64_t value;
+    labels_id labels; /* Whose it is. */
+    string_id name;
+};
+
+struct event {
+    uint64_t time;
+    labels_id labels;     /* Whose it is. */
+    labels_id attributes; /* What happened, as keys and values. */
+    string_id kind;
+};
+
+/* Any callback may be NULL. Ids refer to the tables that the producer was given. */
+struct sink {
+    void *context;
+    void (*sample)(void *context, const struct sample *sample);
+    void (*counter)(void *context, const struct counter *counter);
+    void (*event)(void *context, const struct event *event);
+};
+
+/*
+ * Labels. A recording has `host` and the user's; a process adds `pid` and `process`; a thread adds
+ * the rest.
+ */
+#define LABEL_HOST "host"
+#define LABEL_PID "pid"
+#define LABEL_PROCESS "process"     /* The command line. */
+#define LABEL_TID "tid"             /* The kernel's id for the thread. */
+#define LABEL_THREAD_ID "thread_id" /* threading.get_ident() */
+#define LABEL_THREAD "thread"       /* Its name, if it has one. */
+
+/* Counters. Each value of a `lost.` counter adds to the earlier ones; the others replace them. */
+#define COUNTER_LOST_PREFIX "lost."       /* And the reason: samples that were due but not kept. */
+#define COUNTER_CPU "cpu_ns"              /* A process's CPU time since we began to follow it. */
+#define COUNTER_PEAK_RSS "peak_rss_bytes" /* A process's highest resident size. */
+
+/*
+ * Events, with their attributes. Every segment of a recording repeats `start`, and `process` for
+ * the processes still alive, at their first times.
+ */
+
+/* unix_ns; rate (per second); engine; sidelight (its version); waiting (1 if threads that were not
+ * running were sampled too, else 0); title. It has the recording's labels. */
+#define EVENT_START "start"
+/* ppid; runtime ("python 3.12.3"), if known. It comes again on exec and once the runtime is known.
+ */
+#define EVENT_PROCESS "process"
+#define EVENT_PROCESS_END "process_end"
+/* kind (exited, signaled, running); exit_code or signal, if known. Without one, the recording was
+ * cut short. */
+#define EVENT_OUTCOME "outcome"
+/* kind; text: one sentence on what the recording lacks or what the reader should know. */
+#define EVENT_NOTE "note"

@@ -27,7 +27,7 @@
 
 /* Declares `item` as a pointer to each item in turn. The vector must not grow meanwhile. */
 #define VECTOR_EACH(item, vector)                                                                  \
-    for (__typeof__(&(vector)->items[0]) item = (vector)->items;                                   \
+    for (__typeof__(*(vector)->items) *item = (vector)->items;                                     \
          (item) && (item) < (vector)->items + (vector)->count; (item)++)
 
 #define VECTOR_DEINIT(vector)                                                                      \

@@ -25,6 +25,15 @@ add_project_arguments(
   language: 'c',
 )
 
+if not static and get_option('b_sanitize').contains('undefined')
+  # A report ends the process. Only when linked in does GCC's UBSan write it where log_path says.
+  add_project_arguments('-fno-sanitize-recover=all', language: 'c')
+  add_project_link_arguments(
+    compiler.get_supported_link_arguments('-static-libasan', '-static-libubsan'),
+    language: 'c',
+  )
+endif
+
 libraries = [
   dependency('threads'),
   dependency('libzstd', static: static),
@@ -59,3 +68,7 @@ sidelight = executable(
   link_args: static ? ['-static', '-Wl,--gc-sections'] : [],
   install: true,
 )
+
+if get_option('unit_tests')
+  subdir('tests/unit')
+endif

@@ -1,0 +1,69 @@
+# A thin front for Meson and scripts/. `make help` lists the targets.
+
+PREFIX ?= /usr/local
+export SIDELIGHT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sidelight
+
+PYTEST := build/venv/bin/python -m pytest
+SANITIZED := build/sanitized
+
+.NOTPARALLEL:
+.PHONY: all demo test test-quick test-unit test-sanitized test-tools venv sanitized \
+	lint format bench install uninstall clean help
+
+all: ## Build the static executable, build/sidelight
+	@scripts/packages.sh check build
+	@test -e build/build.ninja || meson setup build
+	@ninja -C build
+
+demo: ## Install what is missing, build, and profile an example
+	@scripts/packages.sh install build
+	@$(MAKE) --no-print-directory all
+	@scripts/demo.sh
+
+test: test-tools all test-unit ## Install what is missing and run every test; ARGS go to pytest
+	$(PYTEST) $(ARGS)
+
+test-quick: venv all test-unit ## The daily subset: one interpreter, no browser, no packaging
+	$(PYTEST) --quick $(ARGS)
+
+test-unit: sanitized ## The C unit tests, under ASan and UBSan
+	meson test -C $(SANITIZED) --no-rebuild --print-errorlogs
+
+test-sanitized: venv sanitized ## The end-to-end tests marked `sanitized`, under ASan and UBSan
+	SIDELIGHT=$(SANITIZED)/sidelight $(PYTEST) -m sanitized $(ARGS)
+
+test-tools:
+	@scripts/packages.sh install build test consumers
+	@scripts/venv.sh tests/requirements.txt build/venv
+	@scripts/consumers.sh
+ifeq ($(CI),true)
+	@scripts/pythons.sh
+endif
+
+venv:
+	@scripts/packages.sh install build test
+	@scripts/venv.sh tests/requirements.txt build/venv
+
+sanitized:
+	@scripts/packages.sh install build test
+	@test -e $(SANITIZED)/build.ninja || meson setup $(SANITIZED) -Dstatic=false -Dunit_tests=true \
+		-Db_sanitize=address,undefined -Db_lto=false -Ddebug=true -Doptimization=1
+	@ninja -C $(SANITIZED)
+
+lint: ## Run every linter and type checker; ARGS may name some, as in ARGS="ruff mypy"
+	@scripts/lint.sh $(ARGS)
+
+format: ## Format the C and Python sources in place
+	@scripts/lint.sh format
+
+bench: venv all ## Measure Sidelight beside its peers; ARGS go to bench/run.py
+	@scripts/venv.sh bench/requirements.txt build/venv-bench
+	@scripts/pythons.sh 3.12 3.15
+	PATH="$(CURDIR)/build/venv-bench/bin:$$PATH" SIDELIGHT_PYTHONS="$(SIDELIGHT_CACHE)/pythons" \
+		python bench/run.py $(ARGS)
+
+clean: ## Remove what was built; the download cache stays
+	rm -rf build dist node_modules .hypothesis .mypy_cache .pytest_cache .ruff_cache
+
+help: ## Show this list
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "  %-16s%s\n", $$1, $$2}'

@@ -1,0 +1,206 @@
+"""Fixtures, markers and options for every test. docs/development.md describes them."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import interpreters
+from interpreters import ROOT
+
+IN_CI = os.environ.get("CI") == "true"
+SLOW_FIXTURES = {"chromium", "pprof", "speedscope_dir"}
+
+FOUND = pytest.StashKey[list]()  # Of any version.
+TESTED = pytest.StashKey[list]()
+ABSENT = pytest.StashKey[list]()  # Names in CI's matrix that could not be had.
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick", action="store_true", help="one interpreter, no browser, pprof or packaging"
+    )
+    parser.addoption(
+        "--python",
+        action="append",
+        type=Path,
+        metavar="PATH",
+        help="test against this interpreter, not those found; may be repeated",
+    )
+
+
+def find_interpreters(config):
+    if paths := config.getoption("--python"):
+        found = [interpreters.describe(path.absolute(), "given") for path in paths]
+        if None in found:
+            raise pytest.UsageError(f"{paths[found.index(None)]} is not a working CPython")
+        return found
+    if not IN_CI:
+        return interpreters.discover()
+    matrix = interpreters.matrix()
+    if missing := [name for name, role, it in matrix if not it and role != "if-served"]:
+        raise pytest.UsageError(f"CI needs Python {', '.join(missing)}; run scripts/pythons.sh")
+    config.stash[ABSENT] = [name for name, _, it in matrix if not it]
+    return [it for _, _, it in matrix if it]
+
+
+def pytest_configure(config):
+    config.stash[FOUND] = find_interpreters(config)
+    tested = [it for it in config.stash[FOUND] if it.supported]
+    if not tested:
+        raise pytest.UsageError("found no CPython from 3.8 to 3.15; install one, or give --python")
+    config.stash[TESTED] = [interpreters.default(tested)] if config.getoption("--quick") else tested
+
+
+def pytest_report_header(config):
+    return f"interpreters: {' '.join(it.label for it in config.stash[TESTED])}"
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    for name in config.stash.get(ABSENT, []):
+        terminalreporter.line(f"Python {name} was NOT RUN: conda-forge did not serve it", red=True)
+
+
+def pytest_generate_tests(metafunc):
+    if "python" in metafunc.fixturenames:
+        tested = metafunc.config.stash[TESTED]
+        metafunc.parametrize("python", tested, ids=lambda it: it.label, indirect=True)
+
+
+def suits(item, interpreter):
+    return (
+        all(interpreter.minor >= mark.args for mark in item.iter_markers("min_python"))
+        and all(interpreter.minor <= mark.args for mark in item.iter_markers("max_python"))
+        and (interpreter.free_threaded or not item.get_closest_marker("free_threaded"))
+    )
+
+
+def is_wanted(item, config):
+    fixtures = set(item.fixturenames)
+    if config.getoption("--quick") and (
+        fixtures & SLOW_FIXTURES or item.get_closest_marker("packaging")
+    ):
+        return False
+    if "python" in fixtures:
+        return suits(item, item.callspec.params["python"])
+    return "one_python" not in fixtures or suits(item, interpreters.default(config.stash[TESTED]))
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item, config)])
+    items[:] = [item for item in items if is_wanted(item, config)]
+
+
+def refuse_skip(report):
+    if IN_CI and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"a skipped test is a failure in CI: {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return refuse_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return refuse_skip((yield))
+
+
+@pytest.fixture(scope="session")
+def sidelight():
+    """The executable under test: $SIDELIGHT, else build/sidelight."""
+    path = Path(os.environ.get("SIDELIGHT") or ROOT / "build/sidelight").absolute()
+    if not path.is_file():
+        pytest.fail(f"there is no {path}; run `make`", pytrace=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def sanitizer_logs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sanitizers")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
+            patch.setenv(name, f"log_path={folder}/log:print_stacktrace=1", prepend=":")
+        yield folder
+
+
+@pytest.fixture(autouse=True)
+def no_sanitizer_reports(sanitizer_logs):
+    """`run` hides a crash of its recorder from the exit status, so the reports go to files."""
+    yield
+    reports = []
+    for log in sanitizer_logs.iterdir():
+        reports.append(log.read_text(errors="replace"))
+        log.unlink()
+    if any(reports):
+        pytest.fail("\n".join(reports), pytrace=False)
+
+
+@pytest.fixture(scope="session")
+def python(request):
+    """Each interpreter in turn."""
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def one_python(pytestconfig):
+    """A single interpreter, for tests where the version is not the point."""
+    return interpreters.default(pytestconfig.stash[TESTED])
+
+
+@pytest.fixture(scope="session")
+def old_python(pytestconfig):
+    """An interpreter from before the supported versions."""
+    old = [it for it in pytestconfig.stash[FOUND] if it.minor < interpreters.OLDEST]
+    if not old:
+        pytest.skip("found no Python older than 3.8; `scripts/pythons.sh 3.7` installs one")
+    return max(old, key=lambda it: it.version)
+
+
+@pytest.fixture(scope="session")
+def program():
+    """program("tmux") gives that program's path, or skips the test."""
+
+    def find(name):
+        path = shutil.which(name) or shutil.which(name, path=ROOT / "build/venv/bin")
+        if not path:
+            pytest.skip(f"{name} is not installed")
+        return Path(path)
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def pprof():
+    path = ROOT / "build/pprof"
+    if not path.exists():
+        pytest.skip("pprof is not built; `make test` builds it where there is a current Go")
+    return path
+
+
+@pytest.fixture(scope="session")
+def speedscope_dir():
+    """The npm package's folder; the application is dist/release/index.html in it."""
+    path = ROOT / "node_modules/speedscope"
+    if not path.is_dir():
+        pytest.skip("speedscope is not installed; `make test` installs it where there is npm")
+    return path
+
+
+def is_snap(path):
+    if path.startswith("/snap/"):
+        return True
+    with open(path, "rb") as file:
+        return b"/snap/bin/" in file.read(4096)
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """The browser's path: $CHROMIUM, else one on PATH. A snap cannot read our temporary files."""
+    for name in (os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome"):
+        if name and (path := shutil.which(name)) and not is_snap(path):
+            return Path(path)
+    pytest.skip("found no Chromium or Chrome outside a snap; set CHROMIUM to the path of one")

@@ -1,0 +1,8 @@
+# Each name is a cmocka program, test_NAME.c, linked with everything but src/cli.
+unit_tests = [
+]
+
+cmocka = dependency('cmocka')
+foreach name : unit_tests
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [core, cmocka]))
+endforeach

@@ -1,1 +1,9 @@
-sources += files()
+sources += files(
+  'aggregate.c',
+  'call_tree.c',
+  'frames.c',
+  'hot.c',
+  'processes.c',
+  'summary.c',
+  'view.c',
+)

@@ -1,5 +1,8 @@
 #include "cli/command.h"
 
+extern const struct command command_report;
+
 const struct command *const commands[] = {
+    &command_report,
     NULL,
 };

@@ -5,4 +5,6 @@ cli_sources = files(
   'main.c',
   'message.c',
   'output.c',
+  'render.c',
+  'report.c',
 )

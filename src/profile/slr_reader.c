@@ -258,7 +258,8 @@ bool slr_read(int descriptor, const char *name, struct tables *tables, struct si
     progress->bytes_read = SLR_MAGIC_SIZE + sizeof(uint32_t);
     struct slr_block_header header;
     enum block_result result = BLOCK_END;
-    while ((result = read_block(descriptor, &header, &decoder.payload)) == BLOCK_WHOLE) {
+    while ((!progress->limit || progress->bytes_read < progress->limit) &&
+           (result = read_block(descriptor, &header, &decoder.payload)) == BLOCK_WHOLE) {
         if (header.kind == SLR_BLOCK_SEGMENT)
             begin_segment(&decoder);
         if (header.kind == SLR_BLOCK_RECORDS &&

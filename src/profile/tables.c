@@ -164,3 +164,27 @@ int64_t tables_number_label(const struct tables *tables, labels_id labels, const
     int64_t value = 0;
     return text && text_to_integer(text, &value) ? value : fallback;
 }
+
+void tables_list_labels(const struct tables *tables, labels_id labels, struct label_list *list)
+{
+    list->all.count = 0;
+    for (; labels; labels = tables->labels.items[labels].parent) {
+        struct label_node node = tables->labels.items[labels];
+        bool hidden = false;
+        VECTOR_EACH (newer, &list->all)
+            hidden |= newer->key == node.key;
+        if (!hidden)
+            VECTOR_PUSH(&list->all, node);
+    }
+    struct label_node *items = list->all.items;
+    for (size_t low = 0, high = list->all.count; low + 1 < high; low++, high--) {
+        struct label_node newer = items[low];
+        items[low] = items[high - 1];
+        items[high - 1] = newer;
+    }
+}
+
+void label_list_deinit(struct label_list *list)
+{
+    VECTOR_DEINIT(&list->all);
+}

@@ -91,3 +91,12 @@ const char *tables_label(const struct tables *tables, labels_id labels, const ch
 /* The same as an integer, or `fallback` if it is absent or not one. */
 int64_t tables_number_label(const struct tables *tables, labels_id labels, const char *key,
                             int64_t fallback);
+
+/* A set's labels, oldest first and without the hidden ones. All zeroes is an empty list. */
+struct label_list {
+    VECTOR(struct label_node) all;
+};
+
+/* Replaces the contents of `list`. */
+void tables_list_labels(const struct tables *tables, labels_id labels, struct label_list *list);
+void label_list_deinit(struct label_list *list);

@@ -1,0 +1,225 @@
+#include "analysis/call_tree.h"
+
+#include <inttypes.h>
+
+#include "base/heap.h"
+#include "base/scope.h"
+
+/* The tree grows in the order of the tallies, and is put in its own order afterwards. */
+struct builder {
+    struct aggregate *aggregate;
+    struct call_tree_shape shape;
+    struct frame_merger merger;
+    VECTOR(struct stack_node) nodes; /* A parent comes before its children. */
+    struct map node_index;
+
+    uint32_t *process_nodes; /* By process; 0 until needed. */
+    struct placement {
+        uint32_t base, node;
+    } * placements; /* By stack: where it went when it was last put under `base`. */
+    VECTOR(uint32_t) path;
+    struct buffer name;
+};
+
+static void drop_indexes(struct builder *builder)
+{
+    map_deinit(&builder->node_index);
+    free(builder->process_nodes);
+    free(builder->placements);
+    VECTOR_DEINIT(&builder->path);
+    buffer_deinit(&builder->name);
+}
+
+static uint32_t add_node(struct builder *builder, uint32_t parent, frame_id frame)
+{
+    frame = frame_merger_choose(&builder->merger, frame);
+    uint32_t node = map_get(&builder->node_index, map_key(parent, frame));
+    if (!node) {
+        node = (uint32_t)builder->nodes.count;
+        VECTOR_PUSH(&builder->nodes, (struct stack_node){parent, frame});
+        map_set(&builder->node_index, map_key(parent, frame), node);
+    }
+    return node;
+}
+
+/* Uses up `builder->name`. */
+static uint32_t add_named_node(struct builder *builder, uint32_t parent)
+{
+    frame_id frame = tables_add_marker(&builder->aggregate->tables, buffer_string(&builder->name));
+    buffer_truncate(&builder->name, 0);
+    return add_node(builder, parent, frame);
+}
+
+static uint32_t add_process_node(struct builder *builder, uint32_t parent, int64_t pid,
+                                 const char *command)
+{
+    buffer_format(&builder->name, "process %" PRId64 ":\"%s\"", pid, command ? command : "");
+    return add_named_node(builder, parent);
+}
+
+static uint32_t add_ancestors(struct builder *builder, process_id id)
+{
+    const struct processes *processes = &builder->aggregate->summary.processes;
+    id = id ? processes_get(processes, id)->parent : 0;
+    for (; id && !builder->process_nodes[id]; id = processes_get(processes, id)->parent)
+        VECTOR_PUSH(&builder->path, id);
+    uint32_t node = builder->process_nodes[id];
+    while (builder->path.count) {
+        id = builder->path.items[--builder->path.count];
+        const struct process *process = processes_get(processes, id);
+        node = add_process_node(builder, node, process->pid, process->command);
+        builder->process_nodes[id] = node;
+    }
+    return node;
+}
+
+void call_tree_add_thread_id(struct buffer *out, const struct tables *tables, labels_id labels)
+{
+    const char *tid = tables_label(tables, labels, LABEL_TID);
+    const char *thread_id = tables_label(tables, labels, LABEL_THREAD_ID);
+    if (tid)
+        buffer_add_string(out, tid);
+    else
+        buffer_format(out, "0x%llX", thread_id ? strtoull(thread_id, NULL, 10) : 0);
+}
+
+/* The node under which the origin's stacks go. */
+static uint32_t add_base(struct builder *builder, const struct origin *origin)
+{
+    const struct tables *tables = &builder->aggregate->tables;
+    uint32_t node = 0;
+    int64_t pid = tables_number_label(tables, origin->labels, LABEL_PID, NOT_MEASURED);
+    if (builder->shape.processes && pid != NOT_MEASURED)
+        node = add_process_node(builder, add_ancestors(builder, origin->process), pid,
+                                tables_label(tables, origin->labels, LABEL_PROCESS));
+    if (builder->shape.threads) {
+        const char *name = tables_label(tables, origin->labels, LABEL_THREAD);
+        buffer_add_string(&builder->name, "thread (");
+        call_tree_add_thread_id(&builder->name, tables, origin->labels);
+        buffer_format(&builder->name, ")%s%s", name ? ": " : "", name ? name : "");
+        node = add_named_node(builder, node);
+    }
+    return node;
+}
+
+static uint32_t add_stack(struct builder *builder, uint32_t base, stack_id stack)
+{
+    const struct stack_node *stacks = builder->aggregate->tables.stacks.items;
+    struct placement *placements = builder->placements;
+    for (; stack && !(placements[stack].node && placements[stack].base == base);
+         stack = stacks[stack].parent)
+        VECTOR_PUSH(&builder->path, stack);
+    uint32_t node = stack ? placements[stack].node : base;
+    while (builder->path.count) {
+        stack = builder->path.items[--builder->path.count];
+        node = add_node(builder, node, stacks[stack].frame);
+        placements[stack] = (struct placement){base, node};
+    }
+    return node;
+}
+
+static void add_tallies(struct builder *builder, uint32_t *leaves)
+{
+    const struct aggregate *aggregate = builder->aggregate;
+    SCOPED_FREE uint32_t *bases = heap_allocate(aggregate->origins.count, sizeof *bases);
+    for (size_t i = 0; i < aggregate->origins.count; i++)
+        if (view_accepts(builder->shape.view, aggregate->origins.items[i].flags))
+            bases[i] = add_base(builder, &aggregate->origins.items[i]);
+    for (size_t i = 0; i < aggregate->tallies.count; i++) {
+        const struct tally *tally = &aggregate->tallies.items[i];
+        if (aggregate_in_view(aggregate, tally, builder->shape.view))
+            leaves[i] = add_stack(builder, bases[tally->origin], tally->stack);
+    }
+}
+
+static int compare_siblings(const void *one, const void *other, void *context)
+{
+    const struct builder *builder = context;
+    const struct stack_node *left = &builder->nodes.items[*(const uint32_t *)one];
+    const struct stack_node *right = &builder->nodes.items[*(const uint32_t *)other];
+    if (left->parent != right->parent)
+        return left->parent < right->parent ? -1 : 1;
+    return frame_merger_compare(&builder->merger, left->frame, right->frame);
+}
+
+/* A node's place is its parent's, plus one, plus the sizes of its earlier siblings. */
+static void put_in_order(struct builder *builder, struct call_tree *tree)
+{
+    const struct stack_node *nodes = builder->nodes.items;
+    size_t count = builder->nodes.count;
+    SCOPED_FREE uint32_t *sorted = heap_allocate(count, sizeof *sorted);
+    SCOPED_FREE uint32_t *places = heap_allocate(count, sizeof *places); /* Sizes, until placed. */
+    for (uint32_t node = (uint32_t)count - 1; node > 0; node--) {
+        sorted[node] = node;
+        places[nodes[node].parent] += ++places[node];
+    }
+    qsort_r(sorted + 1, count - 1, sizeof *sorted, compare_siblings, builder);
+
+    VECTOR_EXTEND(&tree->nodes, count);
+    places[0] = 0;
+    for (uint32_t i = 1, next = 0; i < count; i++) {
+        uint32_t node = sorted[i];
+        uint32_t parent = nodes[node].parent;
+        if (i == 1 || parent != nodes[sorted[i - 1]].parent)
+            next = places[parent] + 1;
+        uint32_t size = places[node];
+        uint32_t depth = tree->nodes.items[places[parent]].depth + 1;
+        tree->nodes.items[next] = (struct call_node){nodes[node].frame, depth};
+        tree->depth = MAX(tree->depth, depth);
+        places[node] = next;
+        next += size;
+    }
+    for (size_t i = 0; i < builder->aggregate->tallies.count; i++)
+        tree->leaves[i] = places[tree->leaves[i]];
+}
+
+void call_tree_build(struct call_tree *tree, struct aggregate *aggregate,
+                     struct call_tree_shape shape)
+{
+    struct builder builder = {
+        .aggregate = aggregate,
+        .shape = shape,
+        .merger = {&aggregate->tables, shape.lines, shape.full_filenames},
+        .process_nodes =
+            heap_allocate(aggregate->summary.processes.all.count + 1, sizeof(uint32_t)),
+        .placements = heap_allocate(aggregate->tables.stacks.count, sizeof(struct placement)),
+    };
+    VECTOR_EXTEND(&builder.nodes, 1);
+    *tree = (struct call_tree){.leaves = heap_allocate(aggregate->tallies.count, sizeof(uint32_t))};
+    add_tallies(&builder, tree->leaves);
+    drop_indexes(&builder);
+    put_in_order(&builder, tree);
+    VECTOR_DEINIT(&builder.nodes);
+    frame_merger_deinit(&builder.merger);
+}
+
+void call_tree_deinit(struct call_tree *tree)
+{
+    VECTOR_DEINIT(&tree->nodes);
+    free(tree->leaves);
+    *tree = (struct call_tree){0};
+}
+
+uint64_t *call_tree_count(const struct call_tree *tree, const struct aggregate *aggregate,
+                          struct view view)
+{
+    uint64_t *counts = heap_allocate(tree->nodes.count, sizeof *counts);
+    for (size_t i = 0; i < aggregate->tallies.count; i++) {
+        const struct tally *tally = &aggregate->tallies.items[i];
+        if (tree->leaves[i] && aggregate_in_view(aggregate, tally, view))
+            counts[tree->leaves[i]] += tally->count;
+    }
+    return counts;
+}
+
+void call_tree_accumulate(const struct call_tree *tree, uint64_t *counts)
+{
+    /* By depth: the totals of the siblings passed so far, going backwards. */
+    SCOPED_FREE uint64_t *pending = heap_allocate((size_t)tree->depth + 2, sizeof *pending);
+    for (size_t node = tree->nodes.count; node-- > 0;) {
+        uint32_t depth = tree->nodes.items[node].depth;
+        counts[node] += pending[depth + 1];
+        pending[depth + 1] = 0;
+        pending[depth] += counts[node];
+    }
+}

@@ -1,0 +1,67 @@
+#include "analysis/frames.h"
+
+#include <xxhash.h>
+
+#include "base/text.h"
+
+uint32_t frame_shown_line(const struct frame *frame, enum line_detail lines)
+{
+    if (lines == LINES_NONE)
+        return 0;
+    return lines == LINES_FUNCTION ? frame->first_line : frame->line;
+}
+
+const char *frame_shown_file(const struct tables *tables, const struct frame *frame,
+                             bool full_filenames)
+{
+    string_id preferred = full_filenames ? frame->file : frame->short_file;
+    string_id other = full_filenames ? frame->short_file : frame->file;
+    if (preferred || other)
+        return tables_string(tables, preferred ? preferred : other);
+    const char *module = tables_string(tables, frame->module);
+    return full_filenames ? module : text_base_name(module);
+}
+
+void frame_merger_deinit(struct frame_merger *merger)
+{
+    VECTOR_DEINIT(&merger->chosen);
+    map_deinit(&merger->by_look);
+}
+
+static int compare_numbers(uint32_t one, uint32_t other)
+{
+    return (one > other) - (one < other);
+}
+
+int frame_merger_compare(const struct frame_merger *merger, frame_id one, frame_id other)
+{
+    const struct tables *tables = merger->tables;
+    const struct frame *left = &tables->frames.items[one];
+    const struct frame *right = &tables->frames.items[other];
+    int order = strcmp(tables_string(tables, left->name), tables_string(tables, right->name));
+    if (!order)
+        order = strcmp(frame_shown_file(tables, left, merger->full_filenames),
+                       frame_shown_file(tables, right, merger->full_filenames));
+    if (!order)
+        order = compare_numbers(frame_shown_line(left, merger->lines),
+                                frame_shown_line(right, merger->lines));
+    return order ? order : compare_numbers(left->kind, right->kind);
+}
+
+frame_id frame_merger_choose(struct frame_merger *merger, frame_id frame)
+{
+    VECTOR_EXTEND(&merger->chosen, (size_t)frame + 1);
+    frame_id *chosen = &merger->chosen.items[frame];
+    if (*chosen || !frame)
+        return *chosen;
+
+    const struct frame *shown = &merger->tables->frames.items[frame];
+    const char *file = frame_shown_file(merger->tables, shown, merger->full_filenames);
+    uint64_t key = XXH3_64bits_withSeed(
+        file, strlen(file), map_key(shown->name, frame_shown_line(shown, merger->lines)));
+    for (; (*chosen = map_get(&merger->by_look, key)); key++)
+        if (frame_merger_compare(merger, *chosen, frame) == 0)
+            return *chosen;
+    map_set(&merger->by_look, key, frame);
+    return *chosen = frame;
+}

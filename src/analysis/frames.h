@@ -1,0 +1,33 @@
+/* How much of a frame is shown, and so which frames count as the same. */
+#pragma once
+
+#include "profile/tables.h"
+
+enum line_detail {
+    LINES_EXACT,    /* The line that was running. */
+    LINES_FUNCTION, /* The function's first line. */
+    LINES_NONE,
+};
+
+/* 0 if none is shown. */
+uint32_t frame_shown_line(const struct frame *frame, enum line_detail lines);
+
+/* The source file, or else the library of native code; "" if there is neither. */
+const char *frame_shown_file(const struct tables *tables, const struct frame *frame,
+                             bool full_filenames);
+
+/* Picks one frame to stand for all that look alike. Set the first three members; zero the rest. */
+struct frame_merger {
+    const struct tables *tables;
+    enum line_detail lines;
+    bool full_filenames;
+
+    VECTOR(frame_id) chosen; /* By frame; 0 until asked for. */
+    struct map by_look;
+};
+
+void frame_merger_deinit(struct frame_merger *merger);
+frame_id frame_merger_choose(struct frame_merger *merger, frame_id frame);
+
+/* Orders frames by name, then file, then line. 0 if they look alike. */
+int frame_merger_compare(const struct frame_merger *merger, frame_id one, frame_id other);

@@ -1,0 +1,53 @@
+#include "formats/format.h"
+
+#include <strings.h>
+
+static const struct format *const formats[] = {
+    &format_raw,
+    &format_text,
+    &format_json,
+    &format_slr,
+};
+
+const struct format *format_at(size_t index)
+{
+    return index < ARRAY_LENGTH(formats) ? formats[index] : NULL;
+}
+
+const struct format *format_by_name(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(formats); i++)
+        if (strcasecmp(formats[i]->name, name) == 0)
+            return formats[i];
+    return NULL;
+}
+
+/* The longest suffix wins, so that .trace.json is not taken for .json. */
+const struct format *format_by_extension(const char *path)
+{
+    const struct format *found = NULL;
+    size_t longest = 0;
+    size_t path_length = strlen(path);
+    for (size_t i = 0; i < ARRAY_LENGTH(formats); i++) {
+        for (const char *const *suffix = formats[i]->suffixes; *suffix; suffix++) {
+            size_t length = strlen(*suffix);
+            if (length > longest && length <= path_length &&
+                strcasecmp(path + path_length - length, *suffix) == 0) {
+                found = formats[i];
+                longest = length;
+            }
+        }
+    }
+    return found;
+}
+
+struct call_tree_shape format_tree_shape(const struct format_options *options)
+{
+    return (struct call_tree_shape){
+        .view = options->view,
+        .threads = options->threads,
+        .processes = options->processes,
+        .full_filenames = options->full_filenames,
+        .lines = options->lines,
+    };
+}

@@ -1,0 +1,37 @@
+/* The formats that a recording can be turned into. See docs/formats.md. */
+#pragma once
+
+#include "analysis/call_tree.h"
+#include "formats/recording.h"
+
+struct format_options {
+    struct view view;
+    bool threads;   /* A root frame for each thread. */
+    bool processes; /* Root frames for each process and its ancestors. */
+    bool full_filenames;
+    enum line_detail lines;
+};
+
+struct format {
+    const char *name;
+    const char *extension;       /* For a file that we name, without the dot. */
+    const char *const *suffixes; /* The ends of paths that choose this format, then NULL. */
+    bool binary;
+    bool needs_labels; /* It tells threads apart whatever the options. */
+
+    /* A failure to write may show only in ferror(stream). */
+    bool (*write)(struct recording *recording, const struct format_options *options, FILE *stream,
+                  struct error *error);
+};
+
+/* NULL past the last. */
+const struct format *format_at(size_t index);
+
+/* These ignore case, and give NULL if there is no such format. */
+const struct format *format_by_name(const char *name);
+const struct format *format_by_extension(const char *path);
+
+struct call_tree_shape format_tree_shape(const struct format_options *options);
+
+extern const struct format format_flamegraph, format_raw, format_speedscope, format_chrometrace,
+    format_html, format_pprof, format_text, format_json, format_slr;

@@ -1,0 +1,18 @@
+#include "formats/frame_text.h"
+
+#include <inttypes.h>
+
+void frame_text_add(struct buffer *out, const struct tables *tables, frame_id frame,
+                    enum line_detail lines, bool full_filenames)
+{
+    const struct frame *shown = &tables->frames.items[frame];
+    const char *file = frame_shown_file(tables, shown, full_filenames);
+    uint32_t line = frame_shown_line(shown, lines);
+    buffer_add_string(out, tables_string(tables, shown->name));
+    if (*file && line)
+        buffer_format(out, " (%s:%" PRIu32 ")", file, line);
+    else if (*file)
+        buffer_format(out, " (%s)", file);
+    if (shown->kind == FRAME_KERNEL)
+        buffer_add_string(out, "_[k]");
+}

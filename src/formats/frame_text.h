@@ -1,0 +1,12 @@
+/* A frame in words. */
+#pragma once
+
+#include "analysis/frames.h"
+#include "base/buffer.h"
+
+/*
+ * Appends `name (file:line)`, or `name (file)` without a line, or `name` without a file. A kernel
+ * frame ends in `_[k]`. The text is valid UTF-8, but not yet safe for a terminal or for markup.
+ */
+void frame_text_add(struct buffer *out, const struct tables *tables, frame_id frame,
+                    enum line_detail lines, bool full_filenames);

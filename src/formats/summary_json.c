@@ -1,0 +1,155 @@
+#include "formats/summary_json.h"
+
+#include "analysis/hot.h"
+#include "base/clock.h"
+#include "base/scope.h"
+#include "formats/format.h"
+
+enum {
+    SCHEMA = 1,
+    HOT_LIMIT = 50
+};
+
+static void write_measured(struct json_writer *json, int64_t value)
+{
+    if (value == NOT_MEASURED)
+        json_null(json);
+    else
+        json_integer(json, value);
+}
+
+static void write_seconds(struct json_writer *json, int64_t nanoseconds)
+{
+    if (nanoseconds < 0)
+        json_null(json);
+    else
+        json_number(json, clock_seconds((uint64_t)nanoseconds));
+}
+
+static void write_labels(struct json_writer *json, const struct tables *tables, labels_id labels)
+{
+    SCOPED(label_list_deinit) struct label_list list = {0};
+    tables_list_labels(tables, labels, &list);
+    json_begin_object(json);
+    VECTOR_EACH (label, &list.all)
+        json_string(json_key(json, tables_string(tables, label->key)),
+                    tables_string(tables, label->value));
+    json_end_object(json);
+}
+
+static void write_samples(struct json_writer *json, const struct summary *summary)
+{
+    json_begin_object(json);
+    json_unsigned(json_key(json, "kept"), summary->kept);
+    json_begin_object(json_key(json, "lost"));
+    VECTOR_EACH (loss, &summary->losses)
+        json_unsigned(json_key(json, loss->reason), loss->count);
+    json_end_object(json);
+    json_end_object(json);
+}
+
+static void write_outcome(struct json_writer *json, const struct outcome *outcome)
+{
+    json_begin_object(json);
+    json_string(json_key(json, "kind"), outcome->kind);
+    write_measured(json_key(json, "exit_code"), outcome->exit_code);
+    write_measured(json_key(json, "signal"), outcome->signal);
+    json_end_object(json);
+}
+
+static void write_processes(struct json_writer *json, const struct processes *processes)
+{
+    json_begin_array(json);
+    VECTOR_EACH (process, &processes->all) {
+        json_begin_object(json);
+        json_integer(json_key(json, "pid"), process->pid);
+        write_measured(json_key(json, "ppid"), process->ppid);
+        json_string(json_key(json, "command"), process->command);
+        json_string(json_key(json, "runtime"), process->runtime);
+        write_measured(json_key(json, "peak_rss_bytes"), process->peak_rss_bytes);
+        write_seconds(json_key(json, "cpu_seconds"), process->cpu_time);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_hot(struct json_writer *json, const struct aggregate *aggregate, struct view view,
+                      bool full_filenames)
+{
+    SCOPED(hot_functions_deinit) struct hot_functions hot = {0};
+    hot_functions_find(&hot, aggregate, view);
+    json_begin_array(json);
+    for (size_t i = 0; i < MIN(hot.all.count, HOT_LIMIT); i++) {
+        const struct hot_function *function = &hot.all.items[i];
+        const struct frame *frame = &aggregate->tables.frames.items[function->frame];
+        const char *file = frame_shown_file(&aggregate->tables, frame, full_filenames);
+        json_begin_object(json);
+        json_string(json_key(json, "function"), tables_string(&aggregate->tables, frame->name));
+        json_string(json_key(json, "file"), *file ? file : NULL);
+        write_measured(json_key(json, "line"),
+                       frame->first_line ? frame->first_line : NOT_MEASURED);
+        json_unsigned(json_key(json, "self"), function->self);
+        json_unsigned(json_key(json, "total"), function->total);
+        write_measured(json_key(json, "hottest_line"),
+                       function->hottest_line ? function->hottest_line : NOT_MEASURED);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_findings(struct json_writer *json, const struct aggregate *aggregate)
+{
+    json_begin_array(json);
+    VECTOR_EACH (finding, &aggregate->summary.findings) {
+        json_begin_object(json);
+        json_string(json_key(json, "kind"), finding->kind);
+        write_labels(json_key(json, "labels"), &aggregate->tables, finding->labels);
+        json_string(json_key(json, "text"), finding->text);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+void summary_json_write(struct json_writer *json, const struct aggregate *aggregate,
+                        struct view view, bool full_filenames)
+{
+    const struct summary *summary = &aggregate->summary;
+    json_begin_object(json);
+    json_integer(json_key(json, "schema"), SCHEMA);
+    json_string(json_key(json, "title"), summary->title);
+    write_labels(json_key(json, "labels"), &aggregate->tables, summary->labels);
+    write_seconds(json_key(json, "start_unix_seconds"), summary->unix_time);
+    json_number(json_key(json, "duration_seconds"), clock_seconds(summary->duration));
+    json_string(json_key(json, "engine"), summary->engine);
+    if (summary->rate > 0)
+        json_number(json_key(json, "rate"), summary->rate);
+    else
+        json_null(json_key(json, "rate"));
+    write_samples(json_key(json, "samples"), summary);
+    write_outcome(json_key(json, "outcome"), &summary->outcome);
+    write_processes(json_key(json, "processes"), &summary->processes);
+    json_begin_object(json_key(json, "view"));
+    json_string(json_key(json, "name"), view_name(view));
+    json_unsigned(json_key(json, "samples"), aggregate_count(aggregate, view));
+    json_end_object(json);
+    write_hot(json_key(json, "hot"), aggregate, view, full_filenames);
+    json_null(json_key(json, "memory"));
+    write_findings(json_key(json, "findings"), aggregate);
+    json_end_object(json);
+}
+
+static bool write_summary(struct recording *recording, const struct format_options *options,
+                          FILE *stream, struct error *error)
+{
+    (void)error;
+    struct json_writer json = {.stream = stream, .pretty = true};
+    summary_json_write(&json, &recording->aggregate, options->view, options->full_filenames);
+    return true;
+}
+
+const struct format format_json = {
+    .name = "json",
+    .extension = "json",
+    .suffixes = (const char *const[]){".json", NULL},
+    .write = write_summary,
+};

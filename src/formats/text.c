@@ -1,0 +1,173 @@
+/* The summary, for a terminal. */
+#include "base/text.h"
+
+#include <inttypes.h>
+
+#include "analysis/hot.h"
+#include "base/heap.h"
+#include "base/scope.h"
+#include "formats/format.h"
+#include "formats/frame_text.h"
+#include "formats/wording.h"
+
+enum {
+    FUNCTION_LIMIT = 25,
+    PROCESS_LIMIT = 10,
+    COMMAND_COLUMNS = 100
+};
+
+/* Each line is gathered in `line`, and made printable on its way out. */
+struct page {
+    FILE *stream;
+    struct buffer line, printable;
+};
+
+static void end_line(struct page *page)
+{
+    text_add_printable(&page->printable, buffer_string(&page->line));
+    fprintf(page->stream, "%s\n", buffer_string(&page->printable));
+    buffer_truncate(&page->line, 0);
+    buffer_truncate(&page->printable, 0);
+}
+
+static struct buffer *begin_fact(struct page *page, const char *name)
+{
+    buffer_format(&page->line, "%-10s", name);
+    return &page->line;
+}
+
+static void write_labels(struct page *page, const struct aggregate *aggregate)
+{
+    const struct tables *tables = &aggregate->tables;
+    SCOPED(label_list_deinit) struct label_list list = {0};
+    tables_list_labels(tables, aggregate->summary.labels, &list);
+    if (!list.all.count)
+        return;
+    begin_fact(page, "Labels");
+    VECTOR_EACH (label, &list.all)
+        buffer_format(&page->line, "%s%s=%s", label == list.all.items ? "" : " ",
+                      tables_string(tables, label->key), tables_string(tables, label->value));
+    end_line(page);
+}
+
+static void write_facts(struct page *page, const struct aggregate *aggregate)
+{
+    const struct summary *summary = &aggregate->summary;
+    if (summary->title) {
+        buffer_add_string(begin_fact(page, "Job"), summary->title);
+        end_line(page);
+    }
+    wording_add_outcome(begin_fact(page, "Outcome"), &summary->outcome);
+    end_line(page);
+    wording_add_duration(begin_fact(page, "Duration"), summary->duration);
+    end_line(page);
+    wording_add_samples(begin_fact(page, "Samples"), summary);
+    end_line(page);
+    if (summary->engine) {
+        buffer_add_string(begin_fact(page, "Engine"), summary->engine);
+        if (summary->rate > 0)
+            buffer_format(&page->line, ", %g samples a second", summary->rate);
+        end_line(page);
+    }
+    write_labels(page, aggregate);
+    VECTOR_EACH (finding, &summary->findings) {
+        buffer_add_string(begin_fact(page, "Note"), finding->text);
+        end_line(page);
+    }
+}
+
+static int compare_busiest_first(const void *one, const void *other)
+{
+    const struct process *left = one;
+    const struct process *right = other;
+    if (left->cpu_time != right->cpu_time)
+        return left->cpu_time > right->cpu_time ? -1 : 1;
+    return (left->pid > right->pid) - (left->pid < right->pid);
+}
+
+static void add_cell(struct buffer *line, int64_t value, void (*add)(struct buffer *, uint64_t))
+{
+    SCOPED(buffer_deinit) struct buffer cell = {0};
+    if (value != NOT_MEASURED)
+        add(&cell, (uint64_t)value);
+    buffer_format(line, " %11s", cell.length ? buffer_string(&cell) : "-");
+}
+
+static void write_processes(struct page *page, const struct processes *processes)
+{
+    size_t count = processes->all.count;
+    if (!count)
+        return;
+    SCOPED_FREE struct process *sorted = heap_allocate(count, sizeof *sorted);
+    memcpy(sorted, processes->all.items, count * sizeof *sorted);
+    qsort(sorted, count, sizeof *sorted, compare_busiest_first);
+
+    fprintf(page->stream, "\n%8s %11s %11s  %s\n", "PID", "CPU time", "Peak RSS", "Command");
+    for (size_t i = 0; i < MIN(count, PROCESS_LIMIT); i++) {
+        buffer_format(&page->line, "%8" PRId64, sorted[i].pid);
+        add_cell(&page->line, sorted[i].cpu_time, wording_add_duration);
+        add_cell(&page->line, sorted[i].peak_rss_bytes, wording_add_bytes);
+        buffer_add_string(&page->line, "  ");
+        text_add_fitted(&page->line, sorted[i].command ? sorted[i].command : "-", COMMAND_COLUMNS);
+        if (sorted[i].runtime)
+            buffer_format(&page->line, " [%s]", sorted[i].runtime);
+        end_line(page);
+    }
+    if (count > PROCESS_LIMIT)
+        fprintf(page->stream, "%8s and %zu more; -f json lists them all\n", "",
+                count - PROCESS_LIMIT);
+}
+
+static void write_functions(struct page *page, const struct aggregate *aggregate,
+                            const struct format_options *options)
+{
+    uint64_t samples = aggregate_count(aggregate, options->view);
+    if (!samples) {
+        bool others = aggregate->summary.kept && !aggregate->summary.omits_waiting;
+        fprintf(page->stream, "\nNo samples %s.%s\n", view_meaning(options->view),
+                others ? " --view wall shows where the job waited." : "");
+        return;
+    }
+    end_line(page);
+    buffer_add_string(&page->line, "Hottest functions, of ");
+    wording_add_count(&page->line, samples);
+    buffer_format(&page->line, " sample%s %s:", samples == 1 ? "" : "s",
+                  view_meaning(options->view));
+    end_line(page);
+
+    SCOPED(hot_functions_deinit) struct hot_functions hot = {0};
+    hot_functions_find(&hot, aggregate, options->view);
+    fprintf(page->stream, "%8s %8s %9s  %s\n", "Self", "Total", "Samples", "Function");
+    for (size_t i = 0; i < MIN(hot.all.count, FUNCTION_LIMIT); i++) {
+        const struct hot_function *function = &hot.all.items[i];
+        buffer_format(&page->line, "%7.1f%% %7.1f%% %9" PRIu64 "  ",
+                      100.0 * (double)function->self / (double)samples,
+                      100.0 * (double)function->total / (double)samples, function->self);
+        frame_text_add(&page->line, &aggregate->tables, function->frame,
+                       options->lines == LINES_NONE ? LINES_NONE : LINES_FUNCTION,
+                       options->full_filenames);
+        if (options->lines == LINES_EXACT && function->hottest_line)
+            buffer_format(&page->line, ", most at line %" PRIu32, function->hottest_line);
+        end_line(page);
+    }
+}
+
+static bool write_text(struct recording *recording, const struct format_options *options,
+                       FILE *stream, struct error *error)
+{
+    (void)error;
+    struct page page = {.stream = stream};
+    write_facts(&page, &recording->aggregate);
+    write_processes(&page, &recording->aggregate.summary.processes);
+    write_functions(&page, &recording->aggregate, options);
+    buffer_deinit(&page.line);
+    buffer_deinit(&page.printable);
+    return true;
+}
+
+const struct format format_text = {
+    .name = "text",
+    .extension = "txt",
+    .suffixes = (const char *const[]){NULL},
+    .write = write_text,
+};

@@ -1,0 +1,88 @@
+#include "formats/wording.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+#include "base/clock.h"
+
+void wording_add_count(struct buffer *out, uint64_t count)
+{
+    char digits[24];
+    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
+    for (int i = 0; i < length; i++) {
+        if (i && (length - i) % 3 == 0)
+            buffer_add_byte(out, ',');
+        buffer_add_byte(out, (uint8_t)digits[i]);
+    }
+}
+
+void wording_add_duration(struct buffer *out, uint64_t nanoseconds)
+{
+    uint64_t seconds = nanoseconds / SECOND;
+    if (!seconds)
+        buffer_format(out, "%" PRIu64 " ms", nanoseconds / MILLISECOND);
+    else if (seconds < 120)
+        buffer_format(out, "%.1f s", clock_seconds(nanoseconds));
+    else if (seconds < 3600)
+        buffer_format(out, "%" PRIu64 " min %" PRIu64 " s", seconds / 60, seconds % 60);
+    else
+        buffer_format(out, "%" PRIu64 " h %" PRIu64 " min", seconds / 3600, seconds / 60 % 60);
+}
+
+void wording_add_bytes(struct buffer *out, uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    double amount = (double)bytes;
+    size_t unit = 0;
+    for (; amount >= (double)KIB && unit + 1 < ARRAY_LENGTH(units); unit++)
+        amount /= (double)KIB;
+    buffer_format(out, "%.*f %s", unit && amount < 100 ? 1 : 0, amount, units[unit]);
+}
+
+static void add_signal(struct buffer *out, int64_t number)
+{
+    const char *name = number > 0 && number < NSIG ? sigabbrev_np((int)number) : NULL;
+    if (name)
+        buffer_format(out, "SIG%s", name);
+    else if (number == NOT_MEASURED)
+        buffer_add_string(out, "a signal");
+    else
+        buffer_format(out, "signal %" PRId64, number);
+}
+
+void wording_add_outcome(struct buffer *out, const struct outcome *outcome)
+{
+    if (strcmp(outcome->kind, "exited") == 0) {
+        buffer_add_string(out, "exited");
+        if (outcome->exit_code != NOT_MEASURED)
+            buffer_format(out, " with status %" PRId64, outcome->exit_code);
+    } else if (strcmp(outcome->kind, "signaled") == 0) {
+        buffer_add_string(out, "killed by ");
+        add_signal(out, outcome->signal);
+    } else if (strcmp(outcome->kind, "running") == 0) {
+        buffer_add_string(out, "still running when sampling stopped");
+    } else if (strcmp(outcome->kind, "cut_short") == 0) {
+        buffer_add_string(out, "unknown: the recording was cut short");
+    } else {
+        buffer_add_string(out, outcome->kind);
+    }
+}
+
+void wording_add_samples(struct buffer *out, const struct summary *summary)
+{
+    wording_add_count(out, summary->kept);
+    buffer_add_string(out, " kept, ");
+    wording_add_count(out, summary_lost(summary));
+    buffer_add_string(out, " lost");
+    const char *separator = " (";
+    VECTOR_EACH (loss, &summary->losses) {
+        if (!loss->count)
+            continue;
+        buffer_add_string(out, separator);
+        wording_add_count(out, loss->count);
+        buffer_format(out, " %s", loss->reason);
+        separator = ", ";
+    }
+    if (summary_lost(summary))
+        buffer_add_byte(out, ')');
+}

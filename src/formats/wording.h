@@ -1,0 +1,20 @@
+/* Quantities and outcomes as people read them. Each function appends. */
+#pragma once
+
+#include "analysis/summary.h"
+#include "base/buffer.h"
+
+/* 12,345 */
+void wording_add_count(struct buffer *out, uint64_t count);
+
+/* 250 ms, 41.2 s, 12 min 5 s, 3 h 20 min */
+void wording_add_duration(struct buffer *out, uint64_t nanoseconds);
+
+/* 1.9 GiB */
+void wording_add_bytes(struct buffer *out, uint64_t bytes);
+
+/* exited with status 0 */
+void wording_add_outcome(struct buffer *out, const struct outcome *outcome);
+
+/* 4,105 kept, 3 lost (3 late) */
+void wording_add_samples(struct buffer *out, const struct summary *summary);

@@ -1,1 +1,15 @@
-sources += files()
+sources += files(
+  'native/loaded_image.c',
+  'python/code_object.c',
+  'python/codes.c',
+  'python/coherence.c',
+  'python/file_names.c',
+  'python/layout.c',
+  'python/layout_tables.c',
+  'python/line_table.c',
+  'python/naming.c',
+  'python/runtime.c',
+  'python/strings.c',
+  'python/thread_states.c',
+  'python/walker.c',
+)

@@ -1,1 +1,8 @@
-sources += files()
+sources += files(
+  'mappings.c',
+  'memory.c',
+  'proc.c',
+  'process.c',
+  'snapshot.c',
+  'threads.c',
+)

@@ -1,0 +1,226 @@
+#include "runtime/python/codes.h"
+
+#include "base/heap.h"
+#include "runtime/python/code_object.h"
+
+enum {
+    CACHE_LIMIT = 1 << 20, /* Bytes, roughly. Past it the cache starts again. */
+    ENTRY_OVERHEAD = 64,
+    BYTECODE_COPY_LIMIT = 1 << 16,
+};
+
+struct entry {
+    struct python_code code;
+    bool readable;
+    struct frame frame;        /* With no line. */
+    uint32_t serial;           /* Tells it from what was here before. */
+    uint64_t checked_round;    /* The last refresh that met it. */
+    uint64_t recycled_round;   /* The refresh that found it in the place of other code. */
+    uint64_t generation;       /* The stack's code_generation when it was last found sound. */
+    VECTOR(uint64_t) bytecode; /* Where each thread-local copy begins, or 0. */
+};
+
+struct python_codes {
+    const struct python_runtime *runtime;
+    struct tables *tables;
+    struct python_files files;
+    bool plain_names;
+    uint64_t code_type; /* The address of PyCode_Type, once met. */
+
+    VECTOR(struct entry) entries;
+    struct map by_address; /* To an index, plus 1. */
+    struct map frames;     /* From a serial and an offset in the bytecode. */
+    struct map short_files;
+    uint32_t serials;
+    size_t size;
+
+    uint64_t round;
+    VECTOR(uint32_t) unchecked;
+};
+
+struct python_codes *python_codes_create(const struct python_runtime *runtime,
+                                         struct tables *tables, struct python_files files,
+                                         bool plain_names)
+{
+    struct python_codes *codes = heap_allocate(1, sizeof *codes);
+    *codes = (struct python_codes){runtime, tables, files, plain_names};
+    return codes;
+}
+
+static void entry_deinit(struct entry *entry)
+{
+    python_code_deinit(&entry->code);
+    VECTOR_DEINIT(&entry->bytecode);
+}
+
+void python_codes_clear(struct python_codes *codes)
+{
+    VECTOR_EACH (entry, &codes->entries)
+        entry_deinit(entry);
+    VECTOR_DEINIT(&codes->entries);
+    map_deinit(&codes->by_address);
+    map_deinit(&codes->frames);
+    map_deinit(&codes->short_files);
+    codes->size = codes->serials = 0;
+}
+
+void python_codes_destroy(struct python_codes *codes)
+{
+    if (!codes)
+        return;
+    python_codes_clear(codes);
+    VECTOR_DEINIT(&codes->unchecked);
+    free(codes);
+}
+
+static string_id short_file(struct python_codes *codes, string_id file)
+{
+    string_id found = map_get(&codes->short_files, file);
+    if (!found && file) {
+        const char *path = tables_string(codes->tables, file);
+        found = tables_add_string(codes->tables, python_short_file(path, codes->files));
+        map_set(&codes->short_files, file, found);
+    }
+    return found;
+}
+
+static void load(struct python_codes *codes, struct entry *entry)
+{
+    uint64_t address = entry->code.address;
+    struct buffer name = {0};
+    struct buffer file = {0};
+    entry_deinit(entry);
+    entry->serial = ++codes->serials;
+    entry->readable = python_code_read(&entry->code, codes->runtime, address, codes->plain_names,
+                                       &codes->code_type, &name, &file);
+    if (entry->readable) {
+        entry->frame = (struct frame){.kind = FRAME_PYTHON, .first_line = entry->code.first_line};
+        entry->frame.name = tables_add_bytes(codes->tables, name.data, name.length);
+        entry->frame.file = tables_add_bytes(codes->tables, file.data, file.length);
+        entry->frame.short_file = short_file(codes, entry->frame.file);
+        entry->frame.flags = python_is_library(buffer_string(&file)) ? FRAME_LIBRARY : 0;
+    }
+    codes->size += sizeof *entry + ENTRY_OVERHEAD + entry->code.line_table.length;
+    buffer_deinit(&name);
+    buffer_deinit(&file);
+}
+
+static struct entry *find(const struct python_codes *codes, uint64_t address)
+{
+    uint32_t place = map_get(&codes->by_address, address);
+    return place ? &codes->entries.items[place - 1] : NULL;
+}
+
+static bool check_entries(struct python_codes *codes)
+{
+    bool recycled = false;
+    for (size_t done = 0; done < codes->unchecked.count; done += PYTHON_CODE_CHECK_LIMIT) {
+        const uint32_t *indexes = codes->unchecked.items + done;
+        size_t count = MIN(codes->unchecked.count - done, PYTHON_CODE_CHECK_LIMIT);
+        const struct python_code *batch[PYTHON_CODE_CHECK_LIMIT];
+        bool same[PYTHON_CODE_CHECK_LIMIT];
+        for (size_t i = 0; i < count; i++)
+            batch[i] = &codes->entries.items[indexes[i]].code;
+        python_code_check(codes->runtime, batch, count, same);
+        for (size_t i = 0; i < count; i++) {
+            struct entry *entry = &codes->entries.items[indexes[i]];
+            if (same[i] && entry->readable)
+                continue;
+            load(codes, entry);
+            entry->recycled_round = codes->round;
+            entry->generation = 0;
+            recycled = true;
+        }
+    }
+    return recycled;
+}
+
+bool python_codes_refresh(struct python_codes *codes, const struct python_stack *stack)
+{
+    if (codes->size > CACHE_LIMIT + stack->count * KIB)
+        python_codes_clear(codes);
+    codes->round++;
+    codes->unchecked.count = 0;
+    for (size_t i = 0; i < stack->count; i++) {
+        uint64_t address = stack->frames[i].code;
+        if (i && address == stack->frames[i - 1].code)
+            continue;
+        struct entry *entry = find(codes, address);
+        if (!entry) {
+            VECTOR_PUSH(&codes->entries, (struct entry){.code.address = address});
+            map_set(&codes->by_address, address, (uint32_t)codes->entries.count);
+            entry = &codes->entries.items[codes->entries.count - 1];
+            load(codes, entry);
+        } else if (entry->checked_round != codes->round) {
+            if (!entry->generation || entry->generation != stack->code_generation ||
+                !entry->readable)
+                VECTOR_PUSH(&codes->unchecked, (uint32_t)(entry - codes->entries.items));
+            entry->generation = stack->code_generation;
+        }
+        entry->checked_round = codes->round;
+    }
+    return check_entries(codes);
+}
+
+bool python_codes_is_recycled(const struct python_codes *codes, const struct python_frame *frame)
+{
+    const struct entry *entry = find(codes, frame->code);
+    return entry && entry->recycled_round == codes->round;
+}
+
+/* Without the GIL, each thread runs and specialises a copy of the bytecode of its own. */
+static uint64_t bytecode_copy(struct python_codes *codes, struct entry *entry,
+                              const struct python_frame *frame)
+{
+    const struct python_runtime *runtime = codes->runtime;
+    size_t index = frame->bytecode_index;
+    if (index >= BYTECODE_COPY_LIMIT)
+        return 0;
+    codes->size += (MAX(index + 1, entry->bytecode.count) - entry->bytecode.count) * 8;
+    VECTOR_EXTEND(&entry->bytecode, index + 1);
+    uint64_t *start = &entry->bytecode.items[index];
+    if (frame->instruction - *start >= entry->code.bytecode_size) {
+        uint64_t copies =
+            memory_pointer(runtime->memory, frame->code + runtime->layout.code_bytecode_copies);
+        *start = memory_pointer(runtime->memory, copies + (index + 1) * sizeof(uint64_t));
+    }
+    return *start;
+}
+
+static int64_t instruction_offset(struct python_codes *codes, struct entry *entry,
+                                  const struct python_frame *frame)
+{
+    const struct python_layout *layout = &codes->runtime->layout;
+    if (layout->code_bytecode < 0)
+        return (int64_t)frame->instruction;
+    uint64_t offset = frame->instruction - (frame->code + (uint64_t)layout->code_bytecode);
+    if (frame->bytecode_index && offset >= entry->code.bytecode_size)
+        offset = frame->instruction - bytecode_copy(codes, entry, frame);
+    return (int64_t)offset;
+}
+
+enum python_naming python_codes_name(struct python_codes *codes, const struct python_frame *frame,
+                                     frame_id *named)
+{
+    /* Before its first instruction, a frame may point one instruction ahead of the bytecode. */
+    const int64_t lowest_offset = -2;
+    struct entry *entry = find(codes, frame->code);
+    if (!entry || !entry->readable)
+        return PYTHON_UNNAMED;
+    int64_t offset = instruction_offset(codes, entry, frame);
+    if (offset < lowest_offset || offset >= (int64_t)entry->code.bytecode_size)
+        return PYTHON_UNNAMED;
+    if (offset < entry->code.first_traceable && !(frame->flags & PYTHON_FRAME_GENERATOR))
+        return PYTHON_HIDDEN;
+
+    uint64_t key = map_key(entry->serial, (uint32_t)offset);
+    *named = map_get(&codes->frames, key);
+    if (!*named) {
+        struct frame place = entry->frame;
+        place.line = python_code_line(&entry->code, codes->runtime, offset);
+        *named = tables_add_frame(codes->tables, place);
+        map_set(&codes->frames, key, *named);
+        codes->size += ENTRY_OVERHEAD / 2;
+    }
+    return PYTHON_NAMED;
+}

@@ -1,0 +1,45 @@
+/*
+ * Names and lines for frames, read once per code object.
+ *
+ * A freed code object's address is soon reused, often with its name and file at their old addresses
+ * too. So an entry is checked against the process whenever a stack uses it, unless the interpreter
+ * vouches that no code has been freed meanwhile.
+ */
+#pragma once
+
+#include "profile/tables.h"
+#include "runtime/python/file_names.h"
+#include "runtime/python/runtime.h"
+#include "runtime/python/walker.h"
+
+struct python_codes;
+
+/* The arguments must outlive it. With `plain_names`, a method is named without its class. */
+struct python_codes *python_codes_create(const struct python_runtime *runtime,
+                                         struct tables *tables, struct python_files files,
+                                         bool plain_names);
+void python_codes_destroy(struct python_codes *codes);
+
+/* Drops every entry, as is needed when the tables are emptied. */
+void python_codes_clear(struct python_codes *codes);
+
+/*
+ * Checks or reads the code objects of a stack that has just been walked.
+ *
+ * Returns true if one was new at an address that has held other code. It may then have taken that
+ * address after the walk, and so not be the one that the frame ran.
+ */
+bool python_codes_refresh(struct python_codes *codes, const struct python_stack *stack);
+
+/* Whether the last refresh returned true for this frame's code. */
+bool python_codes_is_recycled(const struct python_codes *codes, const struct python_frame *frame);
+
+enum python_naming {
+    PYTHON_NAMED,
+    PYTHON_HIDDEN,  /* It has not begun to run, and Python itself would leave it out. */
+    PYTHON_UNNAMED, /* Its code cannot be read, or its instruction is not in that code. */
+};
+
+/* For a frame of the stack that was refreshed last. */
+enum python_naming python_codes_name(struct python_codes *codes, const struct python_frame *frame,
+                                     frame_id *named);

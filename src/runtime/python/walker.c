@@ -1,0 +1,209 @@
+#include "runtime/python/walker.h"
+
+#include "base/reader.h"
+
+/* A borrowed state belongs to the thread whose C stack it runs on, this close below its own. */
+#define NESTING_REACH (512 * KIB)
+
+enum {
+    FRAME_HEAD_LIMIT = 128,
+    SHIM_RUN_LIMIT = 16
+};
+
+uint64_t python_walker_field(const struct python_walker *walker, uint64_t address, size_t size)
+{
+    const uint8_t *bytes = walker->view(walker->context, address, size);
+    struct reader field = reader_over(bytes, bytes ? size : 0);
+    return reader_field(&field, 0, size);
+}
+
+static uint64_t pointer_at(const struct python_walker *walker, uint64_t base, int32_t offset)
+{
+    return offset < 0 ? 0 : python_walker_field(walker, base + (uint64_t)offset, 8);
+}
+
+/* Before 3.11 a frame is an object on the heap. */
+static void decode_frame_object(const struct python_layout *layout, struct reader *head,
+                                struct python_frame *frame)
+{
+    int32_t lasti = (int32_t)reader_field(head, (size_t)layout->frame_lasti, 4);
+    frame->instruction = (uint64_t)((int64_t)lasti * layout->lasti_unit);
+    frame->flags = PYTHON_FRAME_ENTRY;
+    if ((int8_t)reader_field(head, (size_t)layout->frame_state, 1) != layout->state_executing)
+        frame->flags |= PYTHON_FRAME_IDLE;
+    head->failed |= !frame->code || lasti < -1;
+}
+
+static void decode_interpreter_frame(const struct python_layout *layout, struct reader *head,
+                                     struct python_frame *frame)
+{
+    uint64_t owner = reader_field(head, (size_t)layout->frame_owner, 1);
+    head->failed |= owner > PYTHON_OWNER_LIMIT;
+    if (owner >= PYTHON_OWNED_BY_SHIM) {
+        frame->code = 0;
+        return;
+    }
+    head->failed |= !frame->code;
+    frame->instruction = reader_field(head, (size_t)layout->frame_instruction, 8);
+    frame->function =
+        reader_field(head, (size_t)layout->frame_function, 8) & ~(uint64_t)layout->reference_tags;
+    if (owner == PYTHON_OWNED_BY_GENERATOR)
+        frame->flags |= PYTHON_FRAME_GENERATOR;
+    if (layout->frame_is_entry >= 0 && reader_field(head, (size_t)layout->frame_is_entry, 1))
+        frame->flags |= PYTHON_FRAME_ENTRY;
+    if (layout->frame_bytecode_index >= 0)
+        frame->bytecode_index =
+            (uint32_t)reader_field(head, (size_t)layout->frame_bytecode_index, 4);
+
+    if (layout->frame_stack_pointer >= 0) {
+        frame->stack_top = reader_field(head, (size_t)layout->frame_stack_pointer, 8);
+    } else {
+        int32_t depth = (int32_t)reader_field(head, (size_t)layout->frame_stack_depth, 4);
+        if (depth >= 0)
+            frame->stack_top =
+                frame->address + (uint64_t)layout->frame_locals + (uint64_t)depth * 8;
+    }
+}
+
+bool python_read_frame(const struct python_walker *walker, uint64_t address,
+                       struct python_frame *frame, uint64_t *previous)
+{
+    const struct python_layout *layout = walker->layout;
+    size_t size = MIN((size_t)layout->frame_locals, FRAME_HEAD_LIMIT);
+    const uint8_t *bytes = address % 8 ? NULL : walker->view(walker->context, address, size);
+    if (!bytes)
+        return false;
+    struct reader head = reader_over(bytes, size);
+    *previous = reader_field(&head, (size_t)layout->frame_previous, 8);
+    *frame = (struct python_frame){.address = address};
+    frame->code =
+        reader_field(&head, (size_t)layout->frame_code, 8) & ~(uint64_t)layout->reference_tags;
+    if (layout->frame_lasti >= 0)
+        decode_frame_object(layout, &head, frame);
+    else
+        decode_interpreter_frame(layout, &head, frame);
+    return !head.failed;
+}
+
+/* Appends the chain from `address` to its root, which must be a frame that C called. */
+static bool walk_chain(const struct python_walker *walker, uint64_t address,
+                       struct python_stack *stack)
+{
+    size_t first = stack->count;
+    size_t shims = 0;
+    /* A cycle comes back to the frame that was noted at the last power of two. */
+    uint64_t noted = 0;
+    for (size_t step = 1; address; step++) {
+        if (address == noted || shims > SHIM_RUN_LIMIT)
+            return false;
+        if (!(step & (step - 1)))
+            noted = address;
+        if (stack->count == stack->capacity) {
+            stack->cut = true;
+            return true;
+        }
+        struct python_frame *frame = &stack->frames[stack->count];
+        if (!python_read_frame(walker, address, frame, &address))
+            return false;
+        shims = frame->code ? 0 : shims + 1;
+        if (frame->code)
+            stack->count++;
+        else if (stack->count > first)
+            frame[-1].flags |= PYTHON_FRAME_ENTRY;
+    }
+    return stack->count == first || stack->frames[stack->count - 1].flags & PYTHON_FRAME_ENTRY;
+}
+
+static bool holds_gil(const struct python_walker *walker, uint64_t state)
+{
+    const struct python_layout *layout = walker->layout;
+    if (layout->thread_status >= 0)
+        return python_walker_field(walker, state + (uint64_t)layout->thread_status, 4) &
+               (uint32_t)layout->status_active;
+    return python_walker_field(walker, walker->runtime + (uint64_t)layout->runtime_gil_locked, 4) ==
+               1 &&
+           pointer_at(walker, walker->runtime, layout->runtime_gil_holder) == state;
+}
+
+/* Only with a GIL does holding it tell which thread is the one that collects. */
+static bool may_be_collector(const struct python_walker *walker,
+                             const struct python_thread_state *state)
+{
+    const struct python_layout *layout = walker->layout;
+    return !layout->free_threaded ||
+           !(pointer_at(walker, state->address, layout->thread_next) |
+             pointer_at(walker, state->address, layout->thread_previous)) ||
+           pointer_at(walker, state->interpreter + (uint64_t)layout->interpreter_gil,
+                      layout->gil_to_world_stopper) == state->address;
+}
+
+/* The state's own frames begin at `first`. */
+static void mark_collection(const struct python_walker *walker,
+                            const struct python_thread_state *state, struct python_stack *stack,
+                            size_t first)
+{
+    const struct python_layout *layout = walker->layout;
+    uint64_t collector = layout->runtime_gc >= 0
+                             ? walker->runtime + (uint64_t)layout->runtime_gc
+                             : state->interpreter + (uint64_t)layout->interpreter_gc;
+    if (!python_walker_field(walker, collector + (uint64_t)layout->gc_collecting, 4))
+        return;
+    if (layout->gc_frame < 0) {
+        stack->collecting |= !first && stack->holds_gil && may_be_collector(walker, state);
+        return;
+    }
+    uint64_t starter = pointer_at(walker, collector, layout->gc_frame);
+    for (size_t i = first; i < stack->count; i++)
+        if (stack->frames[i].address == starter)
+            stack->frames[i].flags |= PYTHON_FRAME_COLLECTING;
+}
+
+/* `own` is the thread's state in the oldest interpreter, and may be `state` itself. */
+static bool is_borrowed_here(const struct python_walker *walker,
+                             const struct python_thread_state *state,
+                             const struct python_thread_state *own)
+{
+    int32_t cframe = walker->layout->thread_cframe;
+    if (cframe < 0 || state == own)
+        return state->ident == own->ident;
+    uint64_t distance =
+        pointer_at(walker, own->address, cframe) - pointer_at(walker, state->address, cframe);
+    return distance < NESTING_REACH;
+}
+
+static uint64_t current_frame(const struct python_walker *walker, uint64_t state)
+{
+    const struct python_layout *layout = walker->layout;
+    if (layout->thread_frame >= 0)
+        return pointer_at(walker, state, layout->thread_frame);
+    return pointer_at(walker, pointer_at(walker, state, layout->thread_cframe),
+                      layout->cframe_frame);
+}
+
+enum python_walk_result python_walk(const struct python_walker *walker,
+                                    const struct python_thread_state *states, size_t state_count,
+                                    struct python_stack *stack)
+{
+    const struct python_layout *layout = walker->layout;
+    *stack = (struct python_stack){.frames = stack->frames, .capacity = stack->capacity};
+    for (const struct python_thread_state *state = states; state < states + state_count; state++) {
+        if (pointer_at(walker, state->address, layout->thread_interpreter) != state->interpreter ||
+            pointer_at(walker, state->address, layout->thread_ident) != state->ident)
+            return PYTHON_WALK_STALE;
+        if (state->lent && !is_borrowed_here(walker, state, &states[state_count - 1]))
+            continue;
+        stack->holds_gil |= holds_gil(walker, state->address);
+
+        size_t first = stack->count;
+        if (!walk_chain(walker, current_frame(walker, state->address), stack))
+            return PYTHON_WALK_BROKEN;
+        if (stack->count > first)
+            mark_collection(walker, state, stack, first);
+    }
+    /* Each interpreter counts for itself, so the address tells the counts apart. */
+    if (state_count == 1 && layout->interpreter_code_generation >= 0)
+        stack->code_generation =
+            (states->interpreter << 16) +
+            pointer_at(walker, states->interpreter, layout->interpreter_code_generation);
+    return PYTHON_WALKED;
+}

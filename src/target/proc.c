@@ -1,0 +1,119 @@
+#include "target/proc.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+
+#include "base/file.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+/* As proc(5) numbers them. */
+enum {
+    STAT_STATE = 3,
+    STAT_PARENT = 4,
+    STAT_CPU = 39,
+    STAT_POLICY = 41
+};
+
+/* Takes the digits at `*text` and the spaces after them. */
+static bool next_number(const char **text, uint64_t *value)
+{
+    const char *at = *text;
+    for (*value = 0; *at >= '0' && *at <= '9'; at++)
+        *value = *value * 10 + (uint64_t)(*at - '0');
+    bool found = at != *text;
+    while (*at == ' ' || *at == '\t')
+        at++;
+    *text = at;
+    return found;
+}
+
+bool proc_parse_stat(const char *text, struct proc_stat *stat)
+{
+    /* The name before the state may hold anything, spaces and parentheses too. */
+    const char *at = strrchr(text, ')');
+    if (!at || at[1] != ' ')
+        return false;
+    at += 2;
+    *stat = (struct proc_stat){.state = *at, .cpu = -1};
+    for (int field = STAT_STATE + 1; field <= STAT_POLICY && (at = strchr(at, ' ')); field++) {
+        const char *digits = ++at;
+        uint64_t value = 0;
+        if (field != STAT_PARENT && field != STAT_CPU && field != STAT_POLICY)
+            continue;
+        if (!next_number(&digits, &value) || value > INT_MAX)
+            return false;
+        if (field == STAT_PARENT)
+            stat->parent = (pid_t)value;
+        else if (field == STAT_CPU)
+            stat->cpu = (int)value;
+        else
+            stat->realtime = value == SCHED_FIFO || value == SCHED_RR || value == SCHED_DEADLINE;
+    }
+    return stat->state != '\0';
+}
+
+bool proc_parse_schedstat(const char *text, struct proc_schedstat *schedstat)
+{
+    return next_number(&text, &schedstat->runtime) && next_number(&text, &schedstat->queued) &&
+           next_number(&text, &schedstat->arrivals);
+}
+
+bool proc_parse_status(const char *text, const char *key, int64_t *value)
+{
+    size_t length = strlen(key);
+    while (strncmp(text, key, length) != 0 || text[length] != ':') {
+        text = strchr(text, '\n');
+        if (!text)
+            return false;
+        text++;
+    }
+    text += length + 1;
+    text += strspn(text, " \t");
+    bool found = false;
+    for (uint64_t number = 0; next_number(&text, &number) && number <= INT64_MAX; found = true)
+        *value = (int64_t)number;
+    return found;
+}
+
+bool proc_read_stat(int directory, const char *path, struct proc_stat *stat)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    return file_load(directory, path, 4 * KIB, &text) && proc_parse_stat(text.data, stat);
+}
+
+bool proc_read_status(int directory, const char *path, const char *key, int64_t *value)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    return file_load(directory, path, MIB, &text) && proc_parse_status(text.data, key, value);
+}
+
+bool proc_list(int directory, const char *path, pid_list *pids)
+{
+    int descriptor = openat(directory, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *folder = descriptor < 0 ? NULL : fdopendir(descriptor);
+    if (!folder) {
+        scope_close(&descriptor);
+        return false;
+    }
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        int64_t pid = 0;
+        if (text_to_integer(entry->d_name, &pid) && pid > 0 && pid <= INT_MAX)
+            VECTOR_PUSH(pids, (pid_t)pid);
+    }
+    closedir(folder);
+    return true;
+}
+
+bool proc_read_pids(int directory, const char *path, pid_list *pids)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    if (!file_load(directory, path, 4 * MIB, &text))
+        return false;
+    const char *at = buffer_string(&text);
+    for (uint64_t pid = 0; next_number(&at, &pid) && pid <= INT_MAX;)
+        VECTOR_PUSH(pids, (pid_t)pid);
+    return true;
+}

@@ -1,0 +1,265 @@
+#include "target/process.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/heap.h"
+#include "base/reader.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+enum {
+    RANGES_PER_CALL = 64,
+    COMMAND_LIMIT = 4096
+};
+
+static int gather_directly(void *context, struct memory_range *ranges, size_t count)
+{
+    const struct process *process = context;
+    for (size_t i = 0; i < count; i++)
+        ranges[i].copied = 0;
+    while (count) {
+        struct iovec local[RANGES_PER_CALL];
+        struct iovec remote[RANGES_PER_CALL];
+        size_t batch = MIN(count, RANGES_PER_CALL);
+        for (size_t i = 0; i < batch; i++) {
+            local[i] = (struct iovec){ranges[i].destination, ranges[i].length};
+            remote[i] = (struct iovec){(void *)(uintptr_t)ranges[i].address, ranges[i].length};
+        }
+        ssize_t copied = process_vm_readv(process->reader, local, batch, remote, batch, 0);
+        if (copied < 0 && errno != EFAULT)
+            return errno;
+
+        /* The call stops at the first unreadable byte; go on with the range after that one. */
+        size_t left = (size_t)MAX(copied, 0);
+        for (bool whole = true; whole && batch; batch--, count--, ranges++) {
+            ranges->copied = MIN(left, ranges->length);
+            left -= ranges->copied;
+            whole = ranges->copied == ranges->length;
+        }
+    }
+    return 0;
+}
+
+static int gather_from_file(void *context, struct memory_range *ranges, size_t count)
+{
+    const struct process *process = context;
+    int failure = 0;
+    for (struct memory_range *range = ranges; range < ranges + count; range++) {
+        ssize_t copied =
+            pread(process->memory_file, range->destination, range->length, (off_t)range->address);
+        range->copied = (size_t)MAX(copied, 0);
+        if (copied == 0 && range->length)
+            failure = ESRCH;
+    }
+    return failure;
+}
+
+/* The first thread that has not exited, or 0. */
+static pid_t living_thread(const struct process *process)
+{
+    struct proc_stat stat;
+    if (proc_read_stat(process->directory, "stat", &stat) && !strchr("ZX", stat.state))
+        return process->pid;
+    pid_list threads = {0};
+    pid_t found = 0;
+    proc_list(process->directory, "task", &threads);
+    for (size_t i = 0; i < threads.count && !found; i++) {
+        SCOPED_FREE char *path = heap_format("task/%d/stat", threads.items[i]);
+        if (proc_read_stat(process->directory, path, &stat) && !strchr("ZX", stat.state))
+            found = threads.items[i];
+    }
+    VECTOR_DEINIT(&threads);
+    return found;
+}
+
+bool process_is_alive(const struct process *process)
+{
+    return living_thread(process) != 0;
+}
+
+static bool ended_error(const struct process *process, struct error *error)
+{
+    struct proc_stat stat;
+    if (proc_read_stat(process->directory, "stat", &stat))
+        error_set(error,
+                  "cannot read process %d: it has exited, and is a zombie until its parent %d "
+                  "collects it; give the pid of a running process",
+                  process->pid, stat.parent);
+    else
+        error_set(error,
+                  "cannot read process %d: no such process; check the pid, and that we share its "
+                  "PID namespace",
+                  process->pid);
+    error->number = ESRCH;
+    return false;
+}
+
+static bool open_directory(struct process *process, pid_t pid)
+{
+    SCOPED_FREE char *path = heap_format("/proc/%d", pid);
+    scope_close(&process->directory);
+    process->pid = pid;
+    process->directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return process->directory >= 0;
+}
+
+bool process_init(struct process *process, pid_t pid, struct error *error)
+{
+    *process = (struct process){.directory = -1, .memory_file = -1};
+    process->memory = (struct memory){process, gather_directly};
+    if (!open_directory(process, pid)) {
+        if (errno != ENOENT && errno != ESRCH)
+            return error_set_errno(error, errno, "cannot open /proc/%d", pid);
+        if (access("/proc/self", F_OK) != 0)
+            return error_set(error, "cannot read process %d: /proc is missing; mount it", pid);
+        return ended_error(process, error);
+    }
+    int64_t id = pid;
+    if (proc_read_status(process->directory, "status", "Tgid", &id) && id != pid)
+        open_directory(process, (pid_t)id);
+    process->has_own_pid_namespace =
+        proc_read_status(process->directory, "status", "NSpid", &id) && id != process->pid;
+    if (clock_getcpuclockid(process->pid, &process->cpu_clock) != 0)
+        process->cpu_clock = 0;
+    process->reader = living_thread(process);
+    return process->reader || ended_error(process, error);
+}
+
+void process_deinit(struct process *process)
+{
+    scope_close(&process->directory);
+    scope_close(&process->memory_file);
+}
+
+/* Once the first thread has exited, the files that describe the address space are the others'. */
+static char *own_file(const struct process *process, const char *name)
+{
+    return process->reader == process->pid ? heap_copy_string(name)
+                                           : heap_format("../%d/%s", process->reader, name);
+}
+
+static bool load(const struct process *process, const char *name, size_t limit, struct buffer *text)
+{
+    SCOPED_FREE char *path = own_file(process, name);
+    return file_load(process->directory, path, limit, text);
+}
+
+/* Returns 0 or an errno. */
+static int read_mark(struct process *process)
+{
+    SCOPED(buffer_deinit) struct buffer vector = {0};
+    if (!load(process, "auxv", 4 * KIB, &vector))
+        return errno;
+    struct reader entries = reader_over(vector.data, vector.length);
+    while (reader_remaining(&entries)) {
+        uint64_t type = reader_u64(&entries);
+        uint64_t value = reader_u64(&entries);
+        if (type == AT_RANDOM)
+            process->mark_address = value;
+    }
+    if (!process->mark_address)
+        return ENOEXEC;
+
+    struct memory_range range = {process->mark_address, PROCESS_MARK_SIZE, process->mark, 0};
+    int failure = gather_directly(process, &range, 1);
+    if (failure == ENOSYS || failure == EPERM) {
+        SCOPED_FREE char *path = own_file(process, "mem");
+        process->memory_file = openat(process->directory, path, O_RDONLY | O_CLOEXEC);
+        if (process->memory_file < 0)
+            return errno;
+        process->memory.gather = gather_from_file;
+        failure = gather_from_file(process, &range, 1);
+    }
+    return failure || range.copied == PROCESS_MARK_SIZE ? failure : ENOEXEC;
+}
+
+bool process_open_memory(struct process *process, struct error *error)
+{
+    scope_close(&process->memory_file);
+    process->memory.gather = gather_directly;
+    process->mark_address = 0;
+    process->reader = living_thread(process);
+    int failure = process->reader ? read_mark(process) : ESRCH;
+    if (!failure)
+        return true;
+    process->mark_address = 0;
+    if (!process_is_alive(process))
+        return ended_error(process, error);
+    if (failure == EACCES || failure == EPERM) {
+        error_set(error,
+                  "cannot read process %d: permission denied; run as root or with the SYS_PTRACE "
+                  "capability, or start the job with `sidelight run --`",
+                  process->pid);
+        error->number = EPERM;
+        return false;
+    }
+    /* It is in the middle of an exec or an exit, or it has no address space like ours. */
+    error_set(error, "cannot read process %d: it runs no 64-bit program; check the pid",
+              process->pid);
+    error->number = ENOEXEC;
+    return false;
+}
+
+enum process_change process_check(struct process *process)
+{
+    uint8_t mark[PROCESS_MARK_SIZE];
+    if (memory_read(&process->memory, process->mark_address, mark, sizeof mark) &&
+        memcmp(mark, process->mark, sizeof mark) == 0)
+        return PROCESS_UNCHANGED;
+    return process_is_alive(process) ? PROCESS_REPLACED : PROCESS_ENDED;
+}
+
+bool process_cpu_time(const struct process *process, uint64_t *nanoseconds)
+{
+    struct timespec time;
+    if (!process->cpu_clock || clock_gettime(process->cpu_clock, &time) != 0)
+        return false;
+    *nanoseconds = clock_nanoseconds(time);
+    return true;
+}
+
+char *process_command(const struct process *process)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    if (!load(process, "cmdline", COMMAND_LIMIT, &text) || !text.length)
+        load(process, "comm", COMMAND_LIMIT, &text);
+    while (text.length && strchr("\n", text.data[text.length - 1]))
+        buffer_truncate(&text, text.length - 1);
+    for (size_t i = 0; i < text.length; i++)
+        if (!text.data[i])
+            text.data[i] = ' ';
+    SCOPED(buffer_deinit) struct buffer valid = {0};
+    text_add_valid(&valid, text.data, text.length);
+    return heap_copy_string(buffer_string(&valid));
+}
+
+char *process_executable(const struct process *process)
+{
+    char target[PATH_MAX];
+    SCOPED_FREE char *path = own_file(process, "exe");
+    ssize_t length = readlinkat(process->directory, path, target, sizeof target);
+    return heap_format("%.*s", (int)MAX(length, 0), target);
+}
+
+bool process_mappings(const struct process *process, mapping_list *mappings)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    if (!load(process, "maps", 64 * MIB, &text))
+        return false;
+    mappings_parse(text.data, mappings);
+    return true;
+}
+
+bool process_has_file(const struct process *process, const char *path)
+{
+    SCOPED_FREE char *start = own_file(process, path[0] == '/' ? "root" : "cwd");
+    SCOPED_FREE char *full = heap_format("%s/%s", start, path);
+    return faccessat(process->directory, full, F_OK, 0) == 0;
+}

@@ -1,0 +1,70 @@
+/*
+ * Which threads of a process have run, at a cost that follows those that do.
+ *
+ * Threads that ran lately are watched: each look reads their scheduler counters. The process's CPU
+ * clock is the exact sum of all its threads' counters, so whatever it shows beyond the counters
+ * that we know was used by a thread that is not watched, and only then are the others read.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "target/process.h"
+
+struct thread {
+    const struct process *process;
+    pid_t tid;
+    pid_t inner_tid; /* What it is called in its own PID namespace. */
+    void *user;      /* For whoever owns the set. */
+
+    /* As of the last look. The counters were read before `stat`. */
+    struct proc_schedstat counters;
+    struct proc_stat stat;
+    bool moved;            /* It may have run since the look before. */
+    uint64_t new_arrivals; /* How often it was put on a CPU since then. */
+    double cpu_share;      /* Of the time that it could run lately, the part when it did. */
+
+    bool watched, gone;
+    uint64_t last_moved, patience;
+    double recent_runtime, recent_queued;
+    int schedstat_file, stat_file;
+};
+
+typedef VECTOR(struct thread *) thread_list;
+
+struct threads {
+    const struct process *process;
+    thread_list all;
+    thread_list watched;     /* Every thread that has moved, can run or is gone is among these. */
+    struct map by_inner_tid; /* To an index in `all`, plus 1. */
+    uint64_t changes;        /* Rises when `all` gains or loses a thread. */
+    uint64_t cpu_time;       /* The process's clock at the last look. */
+    uint64_t watched_time;   /* What the threads in `all` have used while we knew them. */
+    uint64_t steady_since;   /* No thread has been seen to change state or CPU since then. */
+
+    uint64_t explained_time; /* Of `cpu_time`: at most what known and dead threads have used. */
+    uint64_t full_look_due;
+};
+
+void threads_init(struct threads *threads, const struct process *process);
+void threads_deinit(struct threads *threads);
+
+/*
+ * Brings `watched` up to date. A thread that has ended is marked `gone`, and freed at the next
+ * look. Returns whether anything has moved.
+ */
+bool threads_look(struct threads *threads, uint64_t now);
+
+/* Adds new threads at once, rather than when the clock betrays them. */
+void threads_relist(struct threads *threads, uint64_t now);
+
+struct thread *threads_find(const struct threads *threads, pid_t inner_tid);
+
+/*
+ * Fresh readings, which change nothing above. Any one of our threads at a time may ask. The
+ * counters fail where the kernel does not keep them.
+ */
+bool thread_read_counters(struct thread *thread, struct proc_schedstat *counters);
+bool thread_read_stat(struct thread *thread, struct proc_stat *stat);
+
+/* Appends the processes that the thread started. Fails where the kernel does not list them. */
+bool thread_children(const struct thread *thread, pid_list *children);

@@ -1,8 +1,12 @@
 #include "cli/command.h"
 
+extern const struct command command_completions;
+extern const struct command command_manual;
 extern const struct command command_report;
 
 const struct command *const commands[] = {
     &command_report,
+    &command_completions,
+    &command_manual,
     NULL,
 };

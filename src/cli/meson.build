@@ -1,8 +1,13 @@
 cli_sources = files(
   'arguments.c',
   'commands.c',
+  'completions.c',
+  'completions_bash.c',
+  'completions_fish.c',
+  'completions_zsh.c',
   'help.c',
   'main.c',
+  'manual.c',
   'message.c',
   'output.c',
   'render.c',

@@ -13,7 +13,6 @@ void aggregate_init(struct aggregate *aggregate, bool keeps_labels)
 
 static void drop_indexes(struct aggregate *aggregate)
 {
-    VECTOR_DEINIT(&aggregate->pids);
     map_deinit(&aggregate->origin_index);
     map_deinit(&aggregate->tally_index);
 }
@@ -21,19 +20,26 @@ static void drop_indexes(struct aggregate *aggregate)
 void aggregate_deinit(struct aggregate *aggregate)
 {
     drop_indexes(aggregate);
+    VECTOR_DEINIT(&aggregate->pids);
     VECTOR_DEINIT(&aggregate->origins);
     VECTOR_DEINIT(&aggregate->tallies);
     summary_deinit(&aggregate->summary);
     tables_deinit(&aggregate->tables);
 }
 
-static process_id find_process(struct aggregate *aggregate, const struct sample *sample)
+int64_t aggregate_pid(struct aggregate *aggregate, labels_id labels)
 {
-    VECTOR_EXTEND(&aggregate->pids, sample->labels + 1);
-    int64_t *pid = &aggregate->pids.items[sample->labels];
+    VECTOR_EXTEND(&aggregate->pids, (size_t)labels + 1);
+    int64_t *pid = &aggregate->pids.items[labels];
     if (!*pid)
-        *pid = tables_number_label(&aggregate->tables, sample->labels, LABEL_PID, NOT_MEASURED);
-    return processes_find(&aggregate->summary.processes, *pid, sample->time);
+        *pid = tables_number_label(&aggregate->tables, labels, LABEL_PID, NOT_MEASURED);
+    return *pid;
+}
+
+process_id aggregate_process(struct aggregate *aggregate, const struct sample *sample)
+{
+    return processes_find(&aggregate->summary.processes, aggregate_pid(aggregate, sample->labels),
+                          sample->time);
 }
 
 static uint32_t find_origin(struct aggregate *aggregate, const struct sample *sample)
@@ -41,7 +47,7 @@ static uint32_t find_origin(struct aggregate *aggregate, const struct sample *sa
     struct origin origin = {.flags = sample->flags & ((1U << FLAG_BITS) - 1)};
     if (aggregate->keeps_labels) {
         origin.labels = sample->labels;
-        origin.process = find_process(aggregate, sample);
+        origin.process = aggregate_process(aggregate, sample);
     }
     uint64_t key = map_key(origin.labels, origin.process << FLAG_BITS | origin.flags);
     uint32_t number = map_get(&aggregate->origin_index, key);

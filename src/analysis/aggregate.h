@@ -45,6 +45,10 @@ struct sink aggregate_sink(struct aggregate *aggregate);
 /* Call after the last record. */
 void aggregate_finish(struct aggregate *aggregate);
 
+/* The `pid` label as a number, or NOT_MEASURED. */
+int64_t aggregate_pid(struct aggregate *aggregate, labels_id labels);
+process_id aggregate_process(struct aggregate *aggregate, const struct sample *sample);
+
 bool aggregate_in_view(const struct aggregate *aggregate, const struct tally *tally,
                        struct view view);
 

@@ -1,7 +1,6 @@
 #include "analysis/call_tree.h"
 
-#include <inttypes.h>
-
+#include "analysis/roots.h"
 #include "base/heap.h"
 #include "base/scope.h"
 
@@ -13,22 +12,11 @@ struct builder {
     VECTOR(struct stack_node) nodes; /* A parent comes before its children. */
     struct map node_index;
 
-    uint32_t *process_nodes; /* By process; 0 until needed. */
     struct placement {
         uint32_t base, node;
     } * placements; /* By stack: where it went when it was last put under `base`. */
     VECTOR(uint32_t) path;
-    struct buffer name;
 };
-
-static void drop_indexes(struct builder *builder)
-{
-    map_deinit(&builder->node_index);
-    free(builder->process_nodes);
-    free(builder->placements);
-    VECTOR_DEINIT(&builder->path);
-    buffer_deinit(&builder->name);
-}
 
 static uint32_t add_node(struct builder *builder, uint32_t parent, frame_id frame)
 {
@@ -38,66 +26,6 @@ static uint32_t add_node(struct builder *builder, uint32_t parent, frame_id fram
         node = (uint32_t)builder->nodes.count;
         VECTOR_PUSH(&builder->nodes, (struct stack_node){parent, frame});
         map_set(&builder->node_index, map_key(parent, frame), node);
-    }
-    return node;
-}
-
-/* Uses up `builder->name`. */
-static uint32_t add_named_node(struct builder *builder, uint32_t parent)
-{
-    frame_id frame = tables_add_marker(&builder->aggregate->tables, buffer_string(&builder->name));
-    buffer_truncate(&builder->name, 0);
-    return add_node(builder, parent, frame);
-}
-
-static uint32_t add_process_node(struct builder *builder, uint32_t parent, int64_t pid,
-                                 const char *command)
-{
-    buffer_format(&builder->name, "process %" PRId64 ":\"%s\"", pid, command ? command : "");
-    return add_named_node(builder, parent);
-}
-
-static uint32_t add_ancestors(struct builder *builder, process_id id)
-{
-    const struct processes *processes = &builder->aggregate->summary.processes;
-    id = id ? processes_get(processes, id)->parent : 0;
-    for (; id && !builder->process_nodes[id]; id = processes_get(processes, id)->parent)
-        VECTOR_PUSH(&builder->path, id);
-    uint32_t node = builder->process_nodes[id];
-    while (builder->path.count) {
-        id = builder->path.items[--builder->path.count];
-        const struct process *process = processes_get(processes, id);
-        node = add_process_node(builder, node, process->pid, process->command);
-        builder->process_nodes[id] = node;
-    }
-    return node;
-}
-
-void call_tree_add_thread_id(struct buffer *out, const struct tables *tables, labels_id labels)
-{
-    const char *tid = tables_label(tables, labels, LABEL_TID);
-    const char *thread_id = tables_label(tables, labels, LABEL_THREAD_ID);
-    if (tid)
-        buffer_add_string(out, tid);
-    else
-        buffer_format(out, "0x%llX", thread_id ? strtoull(thread_id, NULL, 10) : 0);
-}
-
-/* The node under which the origin's stacks go. */
-static uint32_t add_base(struct builder *builder, const struct origin *origin)
-{
-    const struct tables *tables = &builder->aggregate->tables;
-    uint32_t node = 0;
-    int64_t pid = tables_number_label(tables, origin->labels, LABEL_PID, NOT_MEASURED);
-    if (builder->shape.processes && pid != NOT_MEASURED)
-        node = add_process_node(builder, add_ancestors(builder, origin->process), pid,
-                                tables_label(tables, origin->labels, LABEL_PROCESS));
-    if (builder->shape.threads) {
-        const char *name = tables_label(tables, origin->labels, LABEL_THREAD);
-        buffer_add_string(&builder->name, "thread (");
-        call_tree_add_thread_id(&builder->name, tables, origin->labels);
-        buffer_format(&builder->name, ")%s%s", name ? ": " : "", name ? name : "");
-        node = add_named_node(builder, node);
     }
     return node;
 }
@@ -118,18 +46,32 @@ static uint32_t add_stack(struct builder *builder, uint32_t base, stack_id stack
     return node;
 }
 
+/* By origin: the stack of its process and thread frames. */
+static stack_id *find_roots(struct aggregate *aggregate, struct call_tree_shape shape)
+{
+    SCOPED(roots_deinit) struct roots roots = {aggregate, shape.processes, shape.threads};
+    stack_id *stacks = heap_allocate(aggregate->origins.count, sizeof *stacks);
+    for (size_t i = 0; i < aggregate->origins.count; i++) {
+        const struct origin *origin = &aggregate->origins.items[i];
+        stacks[i] = roots_of_origin(&roots, origin->labels, origin->process);
+    }
+    return stacks;
+}
+
 static void add_tallies(struct builder *builder, uint32_t *leaves)
 {
-    const struct aggregate *aggregate = builder->aggregate;
-    SCOPED_FREE uint32_t *bases = heap_allocate(aggregate->origins.count, sizeof *bases);
-    for (size_t i = 0; i < aggregate->origins.count; i++)
-        if (view_accepts(builder->shape.view, aggregate->origins.items[i].flags))
-            bases[i] = add_base(builder, &aggregate->origins.items[i]);
+    struct aggregate *aggregate = builder->aggregate;
+    SCOPED_FREE stack_id *roots = find_roots(aggregate, builder->shape);
+    builder->placements = heap_allocate(aggregate->tables.stacks.count, sizeof(struct placement));
     for (size_t i = 0; i < aggregate->tallies.count; i++) {
         const struct tally *tally = &aggregate->tallies.items[i];
         if (aggregate_in_view(aggregate, tally, builder->shape.view))
-            leaves[i] = add_stack(builder, bases[tally->origin], tally->stack);
+            leaves[i] =
+                add_stack(builder, add_stack(builder, 0, roots[tally->origin]), tally->stack);
     }
+    free(builder->placements);
+    map_deinit(&builder->node_index);
+    VECTOR_DEINIT(&builder->path);
 }
 
 static int compare_siblings(const void *one, const void *other, void *context)
@@ -180,14 +122,10 @@ void call_tree_build(struct call_tree *tree, struct aggregate *aggregate,
         .aggregate = aggregate,
         .shape = shape,
         .merger = {&aggregate->tables, shape.lines, shape.full_filenames},
-        .process_nodes =
-            heap_allocate(aggregate->summary.processes.all.count + 1, sizeof(uint32_t)),
-        .placements = heap_allocate(aggregate->tables.stacks.count, sizeof(struct placement)),
     };
     VECTOR_EXTEND(&builder.nodes, 1);
     *tree = (struct call_tree){.leaves = heap_allocate(aggregate->tallies.count, sizeof(uint32_t))};
     add_tallies(&builder, tree->leaves);
-    drop_indexes(&builder);
     put_in_order(&builder, tree);
     VECTOR_DEINIT(&builder.nodes);
     frame_merger_deinit(&builder.merger);

@@ -3,7 +3,6 @@
 
 #include "analysis/aggregate.h"
 #include "analysis/frames.h"
-#include "base/buffer.h"
 
 struct call_tree_shape {
     struct view view;
@@ -39,6 +38,3 @@ uint64_t *call_tree_count(const struct call_tree *tree, const struct aggregate *
 
 /* Adds to each node's count those of its descendants. */
 void call_tree_accumulate(const struct call_tree *tree, uint64_t *counts);
-
-/* Appends the id by which py-spy knows a thread: the kernel's, or else Python's in hexadecimal. */
-void call_tree_add_thread_id(struct buffer *out, const struct tables *tables, labels_id labels);

@@ -22,6 +22,29 @@ const char *frame_shown_file(const struct tables *tables, const struct frame *fr
     return full_filenames ? module : text_base_name(module);
 }
 
+enum frame_category frame_category(const struct frame *frame)
+{
+    switch (frame->kind) {
+    case FRAME_PYTHON:
+        return frame->flags & FRAME_LIBRARY ? CATEGORY_LIBRARY : CATEGORY_OWN;
+    case FRAME_NATIVE:
+        return CATEGORY_NATIVE;
+    case FRAME_KERNEL:
+        return CATEGORY_KERNEL;
+    case FRAME_JAVA:
+        return CATEGORY_JAVA;
+    default:
+        return CATEGORY_MARKER;
+    }
+}
+
+const char *frame_category_name(enum frame_category category)
+{
+    static const char *const names[CATEGORY_COUNT] = {"Own code", "Library", "Native",
+                                                      "Kernel",   "Java",    "Marker"};
+    return names[category];
+}
+
 void frame_merger_deinit(struct frame_merger *merger)
 {
     VECTOR_DEINIT(&merger->chosen);

@@ -16,6 +16,20 @@ uint32_t frame_shown_line(const struct frame *frame, enum line_detail lines);
 const char *frame_shown_file(const struct tables *tables, const struct frame *frame,
                              bool full_filenames);
 
+/* What decides a frame's colour. viewer/src/palette.ts lists them in the same order. */
+enum frame_category {
+    CATEGORY_OWN,
+    CATEGORY_LIBRARY,
+    CATEGORY_NATIVE,
+    CATEGORY_KERNEL,
+    CATEGORY_JAVA,
+    CATEGORY_MARKER,
+    CATEGORY_COUNT,
+};
+
+enum frame_category frame_category(const struct frame *frame);
+const char *frame_category_name(enum frame_category category);
+
 /* Picks one frame to stand for all that look alike. Set the first three members; zero the rest. */
 struct frame_merger {
     const struct tables *tables;

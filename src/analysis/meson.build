@@ -4,6 +4,7 @@ sources += files(
   'frames.c',
   'hot.c',
   'processes.c',
+  'roots.c',
   'summary.c',
   'view.c',
 )

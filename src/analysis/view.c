@@ -25,6 +25,11 @@ bool view_accepts(struct view view, uint32_t flags)
     return (flags & view.flags) == view.flags;
 }
 
+bool view_accepts_sample(struct view view, const struct sample *sample)
+{
+    return sample->metric == METRIC_TIME && view_accepts(view, sample->flags);
+}
+
 const char *view_name(struct view view)
 {
     return nearest(view)->name;

@@ -13,6 +13,7 @@ struct view {
 
 /* Whether a time sample with these flags counts. */
 bool view_accepts(struct view view, uint32_t flags);
+bool view_accepts_sample(struct view view, const struct sample *sample);
 
 /* "cpu", "wall" or "gil". */
 const char *view_name(struct view view);

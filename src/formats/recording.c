@@ -46,3 +46,9 @@ bool recording_replay(struct recording *recording, struct sink sink, struct erro
                          recording->name);
     return true;
 }
+
+const char *recording_title(const struct recording *recording)
+{
+    const char *title = recording->aggregate.summary.title;
+    return title && *title ? title : "Sidelight profile";
+}

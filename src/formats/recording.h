@@ -24,3 +24,6 @@ void recording_deinit(struct recording *recording);
 /* Sends the same records to `sink`, with the ids of the aggregate's tables. */
 MUST_CHECK bool recording_replay(struct recording *recording, struct sink sink,
                                  struct error *error);
+
+/* The job's title, or a stand-in. */
+const char *recording_title(const struct recording *recording);

@@ -1,0 +1,222 @@
+/*
+ * A flame graph as SVG, root at the top. It is a whole picture without its script, which adds zoom
+ * and search (viewer/src/flamegraph.ts) from each box's data attributes.
+ */
+#include <inttypes.h>
+#include <xxhash.h>
+
+#include "base/heap.h"
+#include "base/scope.h"
+#include "formats/format.h"
+#include "formats/frame_text.h"
+#include "formats/markup.h"
+#include "formats/wording.h"
+
+/* In pixels. The script stretches the picture to the window's width. */
+enum {
+    PICTURE_WIDTH = 1200,
+    MARGIN = 12,
+    GRAPH_WIDTH = PICTURE_WIDTH - 2 * MARGIN,
+    HEADER_HEIGHT = 84,
+    ROW_HEIGHT = 19,
+    TEXT_INSET = 4,
+    TEXT_BASELINE = 13,
+    TITLE_COLUMNS = 100,
+};
+#define CHARACTER_WIDTH 6.7
+
+enum {
+    BOX_LIMIT = 20000,              /* Browsers crawl with many more. */
+    ALWAYS_KEPT = 10 * GRAPH_WIDTH, /* A box with this fraction of the samples is never cut. */
+    SHADES = 4,
+};
+
+static const uint32_t colors[CATEGORY_COUNT][SHADES] = {
+    [CATEGORY_OWN] = {0xf9c06b, 0xf6b159, 0xfbcd82, 0xf5a862},
+    [CATEGORY_LIBRARY] = {0xaecdf0, 0x9dc1ea, 0xbfd8f4, 0xa9c2ee},
+    [CATEGORY_NATIVE] = {0x8fd6c0, 0x7fcdb4, 0xa3dfcc, 0x8ad0c8},
+    [CATEGORY_KERNEL] = {0xe3b1cf, 0xdba2c4, 0xeac0d9, 0xdeabd6},
+    [CATEGORY_JAVA] = {0xe3dd7c, 0xd9d36b, 0xebe693, 0xd5d97a},
+    [CATEGORY_MARKER] = {0xd5d9df, 0xd5d9df, 0xd5d9df, 0xd5d9df},
+};
+
+struct picture {
+    FILE *stream;
+    const struct recording *recording;
+    const struct format_options *options;
+    struct call_tree tree;
+    uint64_t *totals;  /* By node. */
+    uint64_t smallest; /* The total below which a node is left out. */
+    uint32_t rows;
+    uint32_t categories; /* A bit for each that is drawn. */
+};
+
+static size_t count_boxes(const struct picture *picture, uint64_t smallest)
+{
+    size_t count = 0;
+    for (size_t node = 0; node < picture->tree.nodes.count; node++)
+        count += picture->totals[node] >= smallest;
+    return count;
+}
+
+static void plan(struct picture *picture)
+{
+    uint64_t visible = MAX(picture->totals[0] / ALWAYS_KEPT, 1);
+    picture->smallest = 1;
+    while (picture->smallest < visible && count_boxes(picture, picture->smallest) > BOX_LIMIT)
+        picture->smallest = MIN(picture->smallest * 2, visible);
+
+    const struct frame *frames = picture->recording->aggregate.tables.frames.items;
+    picture->rows = 1;
+    for (size_t i = 1; i < picture->tree.nodes.count; i++) {
+        struct call_node node = picture->tree.nodes.items[i];
+        if (picture->totals[i] >= picture->smallest) {
+            picture->rows = MAX(picture->rows, node.depth + 1);
+            picture->categories |= 1U << frame_category(&frames[node.frame]);
+        }
+    }
+}
+
+static void write_subtitle(const struct picture *picture)
+{
+    const struct summary *summary = &picture->recording->aggregate.summary;
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    wording_add_count(&text, picture->totals[0]);
+    buffer_format(&text, " sample%s %s · ", picture->totals[0] == 1 ? "" : "s",
+                  view_meaning(picture->options->view));
+    wording_add_count(&text, summary_lost(summary));
+    buffer_add_string(&text, " lost · ");
+    wording_add_duration(&text, summary->duration);
+    buffer_add_string(&text, " · ");
+    wording_add_outcome(&text, &summary->outcome);
+    if (picture->smallest > 1)
+        buffer_format(&text, " · frames under %" PRIu64 " samples left out", picture->smallest);
+    fprintf(picture->stream, "<text id=\"subtitle\" x=\"%d\" y=\"47\">", MARGIN);
+    markup_write_text(picture->stream, buffer_string(&text));
+    fputs("</text>\n", picture->stream);
+}
+
+static void write_legend(const struct picture *picture)
+{
+    fputs("<g id=\"legend\">", picture->stream);
+    size_t x = MARGIN;
+    for (enum frame_category category = 0; category < CATEGORY_COUNT; category++) {
+        if (!(picture->categories & 1U << category))
+            continue;
+        const char *name = frame_category_name(category);
+        fprintf(picture->stream,
+                "<circle cx=\"%zu\" cy=\"67\" r=\"5\" fill=\"#%06x\"/>"
+                "<text x=\"%zu\" y=\"71\">%s</text>",
+                x + 5, colors[category][0], x + 15, name);
+        x += 32 + 7 * strlen(name);
+    }
+    fputs("</g>\n", picture->stream);
+}
+
+static void write_header(const struct picture *picture)
+{
+    FILE *stream = picture->stream;
+    fprintf(stream,
+            "<g id=\"header\"><rect class=\"page\" width=\"100%%\" height=\"%d\" fill=\"#fff\"/>\n"
+            "<text id=\"title\" x=\"%d\" y=\"27\">",
+            HEADER_HEIGHT - 2, MARGIN);
+    markup_write_fitted(stream, recording_title(picture->recording), TITLE_COLUMNS);
+    fputs("</text>\n", stream);
+    write_subtitle(picture);
+    write_legend(picture);
+    fputs("</g>\n", stream);
+}
+
+static uint32_t color_of(const struct tables *tables, frame_id id)
+{
+    const struct frame *frame = &tables->frames.items[id];
+    const char *name = tables_string(tables, frame->name);
+    return colors[frame_category(frame)][XXH3_64bits(name, strlen(name)) % SHADES];
+}
+
+static void write_box(const struct picture *picture, size_t index, uint64_t start, const char *name)
+{
+    FILE *stream = picture->stream;
+    struct call_node node = picture->tree.nodes.items[index];
+    uint64_t total = picture->totals[index];
+    double left = (double)start / (double)picture->totals[0];
+    double width = (double)total / (double)picture->totals[0];
+    uint64_t y = (uint64_t)node.depth * ROW_HEIGHT;
+
+    SCOPED(buffer_deinit) struct buffer count = {0};
+    wording_add_count(&count, total);
+    fprintf(stream, "<g data-start=\"%" PRIu64 "\" data-samples=\"%" PRIu64 "\"><title>", start,
+            total);
+    markup_write_text(stream, name);
+    fprintf(stream,
+            " (%s samples, %.2f%%)</title><rect x=\"%.4f%%\" y=\"%" PRIu64
+            "\" width=\"%.4f%%\" height=\"%d\" fill=\"#%06x\"%s/><text x=\"%.4f%%\" y=\"%" PRIu64
+            "\" dx=\"%d\">",
+            buffer_string(&count), 100 * width, 100 * left, y, 100 * width, ROW_HEIGHT - 1,
+            color_of(&picture->recording->aggregate.tables, node.frame),
+            width * GRAPH_WIDTH < 3 ? " class=\"thin\"" : "", 100 * left, y + TEXT_BASELINE,
+            TEXT_INSET);
+    double columns = (width * GRAPH_WIDTH - 2 * TEXT_INSET) / CHARACTER_WIDTH;
+    if (columns >= 3)
+        markup_write_fitted(stream, name, (size_t)columns);
+    fputs("</text></g>\n", stream);
+}
+
+static void write_boxes(const struct picture *picture)
+{
+    /* By depth: where the next box starts, in samples. */
+    SCOPED_FREE uint64_t *starts = heap_allocate((size_t)picture->tree.depth + 2, sizeof *starts);
+    SCOPED(buffer_deinit) struct buffer name = {0};
+    for (size_t i = 0; i < picture->tree.nodes.count; i++) {
+        struct call_node node = picture->tree.nodes.items[i];
+        uint64_t start = starts[node.depth];
+        starts[node.depth + 1] = start;
+        starts[node.depth] += picture->totals[i];
+        if (picture->totals[i] < picture->smallest)
+            continue;
+        buffer_truncate(&name, 0);
+        frame_text_add(&name, &picture->recording->aggregate.tables, node.frame,
+                       picture->options->lines, picture->options->full_filenames);
+        write_box(picture, i, start, i ? buffer_string(&name) : "all");
+    }
+}
+
+static bool write_flamegraph(struct recording *recording, const struct format_options *options,
+                             FILE *stream, struct error *error)
+{
+    (void)error;
+    struct picture picture = {.stream = stream, .recording = recording, .options = options};
+    call_tree_build(&picture.tree, &recording->aggregate, format_tree_shape(options));
+    picture.totals = call_tree_count(&picture.tree, &recording->aggregate, options->view);
+    call_tree_accumulate(&picture.tree, picture.totals);
+    plan(&picture);
+
+    uint64_t height = HEADER_HEIGHT + (uint64_t)picture.rows * ROW_HEIGHT + MARGIN;
+    fprintf(stream,
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%" PRIu64
+            "\" viewBox=\"0 0 %d %" PRIu64 "\">\n<style>",
+            PICTURE_WIDTH, height, PICTURE_WIDTH, height);
+    markup_write_escaped(stream, viewer_flamegraph_css);
+    fprintf(stream,
+            "</style>\n<rect class=\"page\" width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
+            "<svg id=\"frames\" x=\"%d\" y=\"%d\" width=\"%d\">\n",
+            MARGIN, HEADER_HEIGHT, GRAPH_WIDTH);
+    write_boxes(&picture);
+    fputs("</svg>\n", stream);
+    write_header(&picture);
+    fputs("<script>", stream);
+    markup_write_escaped(stream, viewer_flamegraph_js);
+    fputs("</script>\n</svg>\n", stream);
+
+    free(picture.totals);
+    call_tree_deinit(&picture.tree);
+    return true;
+}
+
+const struct format format_flamegraph = {
+    .name = "flamegraph",
+    .extension = "svg",
+    .suffixes = (const char *const[]){".svg", NULL},
+    .write = write_flamegraph,
+};

@@ -1,0 +1,228 @@
+/*
+ * pprof's gzipped protocol buffer. It keeps to what pprof, Pyroscope and Parca all accept: ids from
+ * 1 in table order, string labels only, and nothing left to symbolise.
+ *
+ * Concatenated messages read as one, with their repeated fields joined. So each string, function,
+ * location and sample goes out as a small Profile of its own, and the whole is never in memory.
+ */
+#include "analysis/roots.h"
+#include "base/clock.h"
+#include "base/scope.h"
+#include "base/text.h"
+#include "formats/format.h"
+#include "formats/gzip_writer.h"
+#include "pprof.pb-c.h"
+
+enum {
+    ONLY_MAPPING = 1
+};
+
+struct encoder {
+    ProtobufCBuffer output; /* First, so that a pointer to it is one to the whole. */
+    struct gzip_writer *gzip;
+    struct tables *tables;
+    struct roots roots;
+    struct frame_merger location_merger, function_merger;
+    struct map strings, functions, locations; /* From the tables' ids to those written. */
+
+    VECTOR(uint64_t) path;
+    struct label_list label_list;
+    VECTOR(Pprof__Label) labels;
+    VECTOR(Pprof__Label *) label_pointers;
+};
+
+static void encoder_deinit(struct encoder *encoder)
+{
+    roots_deinit(&encoder->roots);
+    frame_merger_deinit(&encoder->location_merger);
+    frame_merger_deinit(&encoder->function_merger);
+    map_deinit(&encoder->strings);
+    map_deinit(&encoder->functions);
+    map_deinit(&encoder->locations);
+    label_list_deinit(&encoder->label_list);
+    VECTOR_DEINIT(&encoder->path);
+    VECTOR_DEINIT(&encoder->labels);
+    VECTOR_DEINIT(&encoder->label_pointers);
+}
+
+static void append_output(ProtobufCBuffer *output, size_t length, const uint8_t *data)
+{
+    gzip_writer_add(((struct encoder *)output)->gzip, data, length);
+}
+
+/* Gives `key` the next id from 1, unless it has one. */
+static bool is_new(struct map *ids, uint64_t key)
+{
+    if (map_get(ids, key))
+        return false;
+    map_set(ids, key, (uint32_t)ids->count + 1);
+    return true;
+}
+
+static int64_t encode_string(struct encoder *encoder, string_id string)
+{
+    if (is_new(&encoder->strings, string)) {
+        Pprof__Profile piece = PPROF__PROFILE__INIT;
+        piece.n_string_table = 1;
+        piece.string_table = &encoder->tables->strings.items[string];
+        pprof__profile__pack_to_buffer(&piece, &encoder->output);
+    }
+    return map_get(&encoder->strings, string) - 1;
+}
+
+static int64_t encode_text(struct encoder *encoder, const char *text)
+{
+    return encode_string(encoder, tables_add_string(encoder->tables, text));
+}
+
+/* There is no system name: given one, pprof takes `<module>` for a C++ template and strips it. */
+static uint64_t encode_function(struct encoder *encoder, frame_id id)
+{
+    id = frame_merger_choose(&encoder->function_merger, id);
+    if (is_new(&encoder->functions, id)) {
+        const struct frame *frame = &encoder->tables->frames.items[id];
+        Pprof__Function function = PPROF__FUNCTION__INIT;
+        function.id = encoder->functions.count;
+        function.name = encode_string(encoder, frame->name);
+        function.filename = encode_text(encoder, frame_shown_file(encoder->tables, frame, true));
+        function.start_line = frame->first_line;
+        Pprof__Profile piece = PPROF__PROFILE__INIT;
+        piece.n_function = 1;
+        piece.function = (Pprof__Function *[]){&function};
+        pprof__profile__pack_to_buffer(&piece, &encoder->output);
+    }
+    return map_get(&encoder->functions, id);
+}
+
+static uint64_t encode_location(struct encoder *encoder, frame_id id)
+{
+    id = frame_merger_choose(&encoder->location_merger, id);
+    if (is_new(&encoder->locations, id)) {
+        Pprof__Line line = PPROF__LINE__INIT;
+        line.function_id = encode_function(encoder, id);
+        line.line =
+            frame_shown_line(&encoder->tables->frames.items[id], encoder->location_merger.lines);
+        Pprof__Location location = PPROF__LOCATION__INIT;
+        location.id = encoder->locations.count;
+        location.mapping_id = ONLY_MAPPING;
+        location.n_line = 1;
+        location.line = (Pprof__Line *[]){&line};
+        Pprof__Profile piece = PPROF__PROFILE__INIT;
+        piece.n_location = 1;
+        piece.location = (Pprof__Location *[]){&location};
+        pprof__profile__pack_to_buffer(&piece, &encoder->output);
+    }
+    return map_get(&encoder->locations, id);
+}
+
+static void encode_stack(struct encoder *encoder, stack_id stack)
+{
+    for (; stack; stack = encoder->tables->stacks.items[stack].parent) {
+        uint64_t location = encode_location(encoder, encoder->tables->stacks.items[stack].frame);
+        VECTOR_PUSH(&encoder->path, location);
+    }
+}
+
+static void encode_labels(struct encoder *encoder, labels_id labels)
+{
+    encoder->labels.count = encoder->label_pointers.count = 0;
+    tables_list_labels(encoder->tables, labels, &encoder->label_list);
+    VECTOR_EACH (node, &encoder->label_list.all) {
+        /* An empty value would read as the number 0. */
+        if (!node->key || !node->value ||
+            text_starts_with(tables_string(encoder->tables, node->key), "pprof::"))
+            continue;
+        Pprof__Label label = PPROF__LABEL__INIT;
+        label.key = encode_string(encoder, node->key);
+        label.str = encode_string(encoder, node->value);
+        VECTOR_PUSH(&encoder->labels, label);
+    }
+    VECTOR_EACH (label, &encoder->labels)
+        VECTOR_PUSH(&encoder->label_pointers, label);
+}
+
+static void encode_sample(struct encoder *encoder, const struct tally *tally,
+                          const struct origin *origin)
+{
+    encoder->path.count = 0;
+    encode_stack(encoder, tally->stack);
+    encode_stack(encoder, roots_of_origin(&encoder->roots, origin->labels, origin->process));
+    encode_labels(encoder, origin->labels);
+
+    int64_t values[] = {(int64_t)tally->count, (int64_t)MIN(tally->weight, INT64_MAX)};
+    Pprof__Sample sample = PPROF__SAMPLE__INIT;
+    sample.n_location_id = encoder->path.count;
+    sample.location_id = encoder->path.items;
+    sample.n_value = ARRAY_LENGTH(values);
+    sample.value = values;
+    sample.n_label = encoder->label_pointers.count;
+    sample.label = encoder->label_pointers.items;
+    Pprof__Profile piece = PPROF__PROFILE__INIT;
+    piece.n_sample = 1;
+    piece.sample = (Pprof__Sample *[]){&sample};
+    pprof__profile__pack_to_buffer(&piece, &encoder->output);
+}
+
+static Pprof__ValueType encode_type(struct encoder *encoder, const char *type, const char *unit)
+{
+    Pprof__ValueType value_type = PPROF__VALUE_TYPE__INIT;
+    value_type.type = encode_text(encoder, type);
+    value_type.unit = encode_text(encoder, unit);
+    return value_type;
+}
+
+static void encode_header(struct encoder *encoder, const struct summary *summary, struct view view)
+{
+    encode_string(encoder, 0);
+    Pprof__ValueType count = encode_type(encoder, "samples", "count");
+    Pprof__ValueType time =
+        encode_type(encoder, view.flags & SAMPLE_RUNNING ? "cpu" : view_name(view), "nanoseconds");
+    Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+    mapping.id = ONLY_MAPPING;
+    mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers = true;
+    int64_t title = encode_text(encoder, summary->title ? summary->title : "");
+
+    Pprof__Profile piece = PPROF__PROFILE__INIT;
+    piece.n_sample_type = 2;
+    piece.sample_type = (Pprof__ValueType *[]){&count, &time};
+    piece.n_mapping = 1;
+    piece.mapping = (Pprof__Mapping *[]){&mapping};
+    piece.time_nanos = MAX(summary->unix_time, 0);
+    piece.duration_nanos = (int64_t)MIN(summary->duration, INT64_MAX);
+    piece.period_type = &time;
+    piece.period = summary->rate * (double)SECOND >= 1 ? (int64_t)(SECOND / summary->rate) : 0;
+    piece.n_comment = title ? 1 : 0;
+    piece.comment = &title;
+    pprof__profile__pack_to_buffer(&piece, &encoder->output);
+}
+
+static bool write_pprof(struct recording *recording, const struct format_options *options,
+                        FILE *stream, struct error *error)
+{
+    (void)error;
+    struct aggregate *aggregate = &recording->aggregate;
+    SCOPED(encoder_deinit)
+    struct encoder encoder = {
+        .output = {append_output},
+        .gzip = gzip_writer_create(stream),
+        .tables = &aggregate->tables,
+        .roots = {aggregate, options->processes, options->threads},
+        .location_merger = {&aggregate->tables, options->lines, .full_filenames = true},
+        .function_merger = {&aggregate->tables, LINES_FUNCTION, .full_filenames = true},
+    };
+    encode_header(&encoder, &aggregate->summary, options->view);
+    VECTOR_EACH (tally, &aggregate->tallies)
+        if (aggregate_in_view(aggregate, tally, options->view))
+            encode_sample(&encoder, tally, &aggregate->origins.items[tally->origin]);
+    gzip_writer_finish(encoder.gzip);
+    return true;
+}
+
+const struct format format_pprof = {
+    .name = "pprof",
+    .extension = "pb.gz",
+    .suffixes = (const char *const[]){".pb.gz", ".pprof", NULL},
+    .binary = true,
+    .needs_labels = true,
+    .write = write_pprof,
+};

@@ -1,0 +1,77 @@
+"""Drives Chromium. `open_page` fails a test whose page raises, opens a dialog or makes a request."""
+
+import functools
+import threading
+from contextlib import contextmanager
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+from playwright.sync_api import sync_playwright
+
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@contextmanager
+def launch(chromium):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+@contextmanager
+def open_page(browser, url, may_request=None, **options):
+    """Only `url` itself may be requested, and whatever starts with `may_request`."""
+    context = browser.new_context(**{"viewport": {"width": 1200, "height": 800}, **options})
+    faults = []
+
+    def check(route):
+        wanted = route.request.url
+        if wanted == url or (may_request and wanted.startswith(may_request)):
+            route.continue_()
+        else:
+            faults.append(f"request for {wanted}")
+            route.abort()
+
+    def note(message):
+        if message.type == "error" and not may_request:
+            faults.append(f"console: {message.text}")
+
+    try:
+        context.route("**/*", check)
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(f"exception: {error}"))
+        page.on("console", note)
+        page.on("dialog", lambda dialog: (faults.append("dialog"), dialog.dismiss()))
+        page.goto(url)
+        yield page
+        assert not faults
+    finally:
+        context.close()
+
+
+class QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+
+@contextmanager
+def serve(folder):
+    """Serves the folder on loopback, and gives its URL."""
+    handler = functools.partial(QuietHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/"
+        finally:
+            server.shutdown()
+            thread.join()

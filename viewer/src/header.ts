@@ -1,0 +1,60 @@
+/** The job, how it ended, and what the reader should know about the recording. */
+
+import type { Profile, Summary } from "./data";
+import { element } from "./dom";
+import { count, duration } from "./wording";
+
+function tone({ kind, exit_code }: Summary["outcome"]): string {
+  if (kind === "running" || (kind === "exited" && exit_code === null)) return "plain";
+  if (kind === "cut_short") return "doubtful";
+  return kind === "exited" && exit_code === 0 ? "good" : "bad";
+}
+
+function samplesText({ kept, lost }: Summary["samples"]): string {
+  const reasons = Object.entries(lost).filter(([, value]) => value);
+  const sum = reasons.reduce((total, [, value]) => total + value, 0);
+  const detail = reasons.map(([reason, value]) => `${count(value)} ${reason}`).join(", ");
+  return `${count(kept)} kept, ${count(sum)} lost${detail && ` (${detail})`}`;
+}
+
+function facts(summary: Summary): [string, string][] {
+  const { engine, rate, processes, start_unix_seconds: start } = summary;
+  const runtimes = new Set(processes.flatMap(({ runtime }) => runtime ?? []));
+  const when = { dateStyle: "medium", timeStyle: "short" } as const;
+  const all: [string, string | null][] = [
+    ["Duration", duration(summary.duration_seconds)],
+    ["Samples", samplesText(summary.samples)],
+    ["Engine", engine && rate ? `${engine}, ${count(rate)} Hz` : engine],
+    ["Runtime", [...runtimes].join(", ")],
+    ["Processes", processes.length > 1 ? count(processes.length) : null],
+    ["Started", start === null ? null : new Date(start * 1000).toLocaleString(undefined, when)],
+    ...Object.entries(summary.labels),
+  ];
+  return all.filter((fact): fact is [string, string] => Boolean(fact[1]));
+}
+
+export function header({ summary, outcome, torn }: Profile): HTMLElement {
+  const notes = summary.findings.map(({ text }) => text);
+  if (torn) notes.unshift("The recording is cut off or damaged. This covers the part before that.");
+
+  const list = element("dl", { id: "facts" });
+  for (const [name, value] of facts(summary)) {
+    list.append(element("div", {}, element("dt", {}, name), element("dd", {}, value)));
+  }
+  const noteList = element("ul", { id: "notes" });
+  for (const note of notes) noteList.append(element("li", {}, note));
+
+  return element(
+    "header",
+    {},
+    element(
+      "div",
+      { class: "headline" },
+      element("h1", { title: document.title }, document.title),
+      element("span", { id: "outcome", class: tone(summary.outcome) }, outcome),
+      element("span", { class: "brand" }, "Sidelight"),
+    ),
+    list,
+    noteList,
+  );
+}

@@ -19,8 +19,18 @@ PRELUDE = r"""
 #endif
 #if PY_MINOR_VERSION >= 14
 #include <pycore_interpframe.h>
-#elif PY_MINOR_VERSION >= 11
+#endif
+#if PY_MINOR_VERSION >= 11
+#include <pycore_dict.h>
 #include <pycore_frame.h>
+#include <pycore_object.h>
+#include <pycore_moduleobject.h>
+#else
+/* No installed header has it. */
+struct _dictkeysobject {
+    Py_ssize_t dk_refcnt, dk_size; void *dk_lookup; Py_ssize_t dk_usable, dk_nentries;
+    char dk_indices[];
+};
 #endif
 
 #if PY_MINOR_VERSION >= 11
@@ -39,6 +49,8 @@ PRELUDE = r"""
 #define THREAD(field) offsetof(PyThreadState, field)
 #define FRAME(field) offsetof(Frame, field)
 #define CODE(field) offsetof(PyCodeObject, field)
+#define TYPE(field) offsetof(PyTypeObject, field)
+#define KEYS(field) offsetof(PyDictKeysObject, field)
 
 /* See FROM_TABLE in layout.h. */
 #define TABLE(entry) (-2 - (int)offsetof(_Py_DebugOffsets, entry))
@@ -151,4 +163,60 @@ FIELDS: dict[str, dict[int, str]] = {
     "code_first_traceable": {11: "CODE(_co_firsttraceable)"},
     "code_bytecode": {11: "CODE(co_code_adaptive)", 13: "TABLE(code_object.co_code_adaptive)"},
     "code_bytecode_copies": {14: "FREE_THREADED(TABLE(code_object.co_tlbc))"},
+    "code_flags": {8: "CODE(co_flags)"},
+    "code_argument_count": {8: "CODE(co_argcount)", 13: "TABLE(code_object.argcount)"},
+    "code_keyword_count": {8: "CODE(co_kwonlyargcount)"},
+    "code_local_names": {
+        8: "CODE(co_varnames)",
+        11: "CODE(co_localsplusnames)",
+        13: "TABLE(code_object.localsplusnames)",
+    },
+    "code_local_kinds": {11: "CODE(co_localspluskinds)", 13: "TABLE(code_object.localspluskinds)"},
+    "code_cell_names": {8: "CODE(co_cellvars)", 11: ABSENT},
+    "code_free_names": {8: "CODE(co_freevars)", 11: ABSENT},
+    "object_header": {8: "sizeof(PyObject)", 13: "TABLE(pyobject.size)"},
+    "managed_dict_before": {11: "3 * sizeof(void *)", 13: "-MANAGED_DICT_OFFSET"},
+    "managed_values_before": {11: "4 * sizeof(void *)", 12: "3 * sizeof(void *)", 13: ABSENT},
+    "type_flags": {8: "TYPE(tp_flags)", 13: "TABLE(type_object.tp_flags)"},
+    "type_basic_size": {8: "TYPE(tp_basicsize)", 15: "TABLE(type_object.tp_basicsize)"},
+    "type_dict_offset": {8: "TYPE(tp_dictoffset)", 15: "TABLE(type_object.tp_dictoffset)"},
+    "type_base": {8: "TYPE(tp_base)"},
+    "type_members": {8: "TYPE(tp_members)"},
+    "type_shared_keys": {
+        11: "offsetof(PyHeapTypeObject, ht_cached_keys)",
+        15: "TABLE(heap_type_object.ht_cached_keys)",
+    },
+    "module_state": {11: "offsetof(PyModuleObject, md_state)"},
+    "dict_keys": {8: "offsetof(PyDictObject, ma_keys)", 13: "TABLE(dict_object.ma_keys)"},
+    "dict_values": {8: "offsetof(PyDictObject, ma_values)", 13: "TABLE(dict_object.ma_values)"},
+    "keys_size": {8: "KEYS(dk_size)", 11: "KEYS(dk_log2_size)"},
+    "keys_kind": {11: "KEYS(dk_kind)"},
+    "keys_count": {8: "KEYS(dk_nentries)"},
+    "keys_indexes": {8: "KEYS(dk_indices)"},
+    "values_items": {8: "0", 11: "offsetof(PyDictValues, values)"},
+    "values_capacity": {13: "offsetof(PyDictValues, capacity)"},
+    "values_valid": {13: "offsetof(PyDictValues, valid)"},
+    "set_mask": {8: "offsetof(PySetObject, mask)", 14: "TABLE(set_object.mask)"},
+    "set_table": {8: "offsetof(PySetObject, table)", 14: "TABLE(set_object.table)"},
+    "tuple_items": {8: "offsetof(PyTupleObject, ob_item)", 13: "TABLE(tuple_object.ob_item)"},
+    "list_items": {8: "offsetof(PyListObject, ob_item)", 13: "TABLE(list_object.ob_item)"},
+    "float_value": {8: "offsetof(PyFloatObject, ob_fval)", 13: "TABLE(float_object.ob_fval)"},
+    "integer_tag": {
+        12: "offsetof(PyLongObject, long_value.lv_tag)",
+        13: "TABLE(long_object.lv_tag)",
+    },
+    "integer_digits": {
+        8: "offsetof(PyLongObject, ob_digit)",
+        12: "offsetof(PyLongObject, long_value.ob_digit)",
+        13: "TABLE(long_object.ob_digit)",
+    },
+    "cell_contents": {8: "offsetof(PyCellObject, ob_ref)"},
+    "weak_referent": {8: "offsetof(PyWeakReference, wr_object)"},
+    "generator_state": {
+        11: "offsetof(PyGenObject, gi_frame_state)",
+        14: "TABLE(gen_object.gi_frame_state)",
+    },
+    "generator_frame": {11: "offsetof(PyGenObject, gi_iframe)", 14: "TABLE(gen_object.gi_iframe)"},
+    "generator_created": {11: "(uint8_t)FRAME_CREATED"},
+    "generator_executing": {11: "FRAME_EXECUTING"},
 }

@@ -83,6 +83,49 @@ struct python_layout {
     int32_t code_first_traceable;
     int32_t code_bytecode;
     int32_t code_bytecode_copies; /* Thread-local ones: a count, then pointers. */
+    int32_t code_flags;
+    int32_t code_argument_count;
+    int32_t code_keyword_count;
+    int32_t code_local_names;
+    int32_t code_local_kinds; /* Earlier versions name cells and free variables apart. */
+    int32_t code_cell_names;
+    int32_t code_free_names;
+
+    int32_t object_header;         /* A size. */
+    int32_t managed_dict_before;   /* A distance back from the object. */
+    int32_t managed_values_before; /* Likewise. Where the two are equal, bit 0 marks values. */
+    int32_t type_flags;
+    int32_t type_basic_size;
+    int32_t type_dict_offset;
+    int32_t type_base;
+    int32_t type_members;
+    int32_t type_shared_keys;
+    int32_t module_state;
+
+    int32_t dict_keys;
+    int32_t dict_values;
+    int32_t keys_size; /* Where there is keys_kind: one byte, its logarithm. */
+    int32_t keys_kind;
+    int32_t keys_count;
+    int32_t keys_indexes;
+    int32_t values_items;
+    int32_t values_capacity;
+    int32_t values_valid;
+
+    int32_t set_mask;
+    int32_t set_table;
+    int32_t tuple_items;
+    int32_t list_items;
+    int32_t float_value;
+    int32_t integer_tag; /* Earlier versions keep sign and length in object_size. */
+    int32_t integer_digits;
+    int32_t cell_contents;
+    int32_t weak_referent;
+
+    int32_t generator_state; /* Coroutines and asynchronous generators are laid out alike. */
+    int32_t generator_frame;
+    int32_t generator_created;   /* A value of the state's byte. The suspended states follow, */
+    int32_t generator_executing; /* then this one, then the finished ones. */
 };
 
 /* Values of frame_owner. */

@@ -6,6 +6,12 @@ export SIDELIGHT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sidelight
 PYTEST := build/venv/bin/python -m pytest
 SANITIZED := build/sanitized
 
+INSTALLED := $(DESTDIR)$(PREFIX)
+MAN_PAGE := share/man/man1/sidelight.1
+FOR_BASH := share/bash-completion/completions/sidelight
+FOR_ZSH := share/zsh/site-functions/_sidelight
+FOR_FISH := share/fish/vendor_completions.d/sidelight.fish
+
 .NOTPARALLEL:
 .PHONY: all demo test test-quick test-unit test-sanitized test-tools venv sanitized \
 	lint format bench install uninstall clean help
@@ -56,11 +62,25 @@ lint: ## Run every linter and type checker; ARGS may name some, as in ARGS="ruff
 format: ## Format the C and Python sources in place
 	@scripts/lint.sh format
 
-bench: venv all ## Measure Sidelight beside its peers; ARGS go to bench/run.py
+bench: ## Measure Sidelight beside its peers; ARGS go to bench/run.py
+	@scripts/packages.sh install build bench
+	@$(MAKE) --no-print-directory all
 	@scripts/venv.sh bench/requirements.txt build/venv-bench
 	@scripts/pythons.sh 3.12 3.15
 	PATH="$(CURDIR)/build/venv-bench/bin:$$PATH" SIDELIGHT_PYTHONS="$(SIDELIGHT_CACHE)/pythons" \
 		python bench/run.py $(ARGS)
+
+install: all ## Install the executable, man page and completions under PREFIX, below DESTDIR
+	build/sidelight manual >build/sidelight.1
+	for shell in bash zsh fish; do build/sidelight completions $$shell >build/sidelight.$$shell || exit; done
+	install -D -m 755 build/sidelight "$(INSTALLED)/bin/sidelight"
+	install -D -m 644 build/sidelight.1 "$(INSTALLED)/$(MAN_PAGE)"
+	install -D -m 644 build/sidelight.bash "$(INSTALLED)/$(FOR_BASH)"
+	install -D -m 644 build/sidelight.zsh "$(INSTALLED)/$(FOR_ZSH)"
+	install -D -m 644 build/sidelight.fish "$(INSTALLED)/$(FOR_FISH)"
+
+uninstall: ## Remove what `make install` put there
+	rm -f $(foreach file,bin/sidelight $(MAN_PAGE) $(FOR_BASH) $(FOR_ZSH) $(FOR_FISH),"$(INSTALLED)/$(file)")
 
 clean: ## Remove what was built; the download cache stays
 	rm -rf build dist node_modules .hypothesis .mypy_cache .pytest_cache .ruff_cache

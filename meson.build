@@ -73,3 +73,6 @@ sidelight = executable(
 if get_option('unit_tests')
   subdir('tests/unit')
 endif
+if get_option('python_package')
+  subdir('python')
+endif

@@ -123,7 +123,8 @@ def sanitizer_logs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sanitizers")
     with pytest.MonkeyPatch.context() as patch:
         for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
-            patch.setenv(name, f"log_path={folder}/log:print_stacktrace=1", prepend=":")
+            ours = f"log_path={folder}/log:print_stacktrace=1"
+            patch.setenv(name, f"{os.environ.get(name, '')}:{ours}")
         yield folder
 
 
@@ -143,6 +144,12 @@ def no_sanitizer_reports(sanitizer_logs):
 def python(request):
     """Each interpreter in turn."""
     return request.param
+
+
+@pytest.fixture(scope="session")
+def pythons(pytestconfig):
+    """All of them at once, oldest first."""
+    return sorted(pytestconfig.stash[TESTED], key=lambda it: (it.minor, not it.free_threaded))
 
 
 @pytest.fixture(scope="session")

@@ -121,7 +121,9 @@ def test_man_page_has_the_usual_sections_and_the_version(sidelight, man_page):
 
 def test_man_page_says_all_that_help_does(helps, man_page):
     for it in helps.values():
-        section = re.search(rf"^   {it.name}\n(.*?)^ {{0,3}}\S", man_page, re.DOTALL | re.MULTILINE)[1]
+        section = re.search(
+            rf"^   {it.name}\n(.*?)^ {{0,3}}\S", man_page, re.DOTALL | re.MULTILINE
+        )[1]
         assert flat(it.description.replace("`", "")) in flat(section)
         for option in it.options[:-1]:
             words = f"--{option.name} {option.value} {option.text}".replace("`", "")

@@ -1,0 +1,14 @@
+import javascript from "@eslint/js";
+import { defineConfig, globalIgnores } from "eslint/config";
+import typescript from "typescript-eslint";
+
+export default defineConfig(globalIgnores(["build/", "dist/", ".venv/"]), javascript.configs.recommended, {
+  files: ["**/*.ts"],
+  extends: [typescript.configs.strictTypeChecked],
+  languageOptions: { parserOptions: { projectService: true } },
+  rules: {
+    eqeqeq: "error",
+    "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
+    "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
+  },
+});

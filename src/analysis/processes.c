@@ -9,7 +9,7 @@ void processes_deinit(struct processes *processes)
     map_deinit(&processes->latest_by_pid);
 }
 
-struct process *processes_get(const struct processes *processes, process_id id)
+struct recorded_process *processes_get(const struct processes *processes, process_id id)
 {
     return id ? &processes->all.items[id - 1] : NULL;
 }
@@ -18,16 +18,16 @@ process_id processes_find(const struct processes *processes, int64_t pid, uint64
 {
     process_id id = map_get(&processes->latest_by_pid, (uint64_t)pid);
     for (; id; id = processes_get(processes, id)->predecessor) {
-        const struct process *process = processes_get(processes, id);
+        const struct recorded_process *process = processes_get(processes, id);
         if (process->start <= time || !process->predecessor)
             break;
     }
     return id;
 }
 
-static struct process *add_process(struct processes *processes, int64_t pid, uint64_t time)
+static struct recorded_process *add_process(struct processes *processes, int64_t pid, uint64_t time)
 {
-    struct process process = {
+    struct recorded_process process = {
         .pid = pid,
         .ppid = NOT_MEASURED,
         .cpu_time = NOT_MEASURED,
@@ -40,7 +40,7 @@ static struct process *add_process(struct processes *processes, int64_t pid, uin
     return processes_get(processes, (process_id)processes->all.count);
 }
 
-static void describe(struct process *process, const struct tables *tables,
+static void describe(struct recorded_process *process, const struct tables *tables,
                      const struct event *event)
 {
     /* A later segment repeats what an exec may have replaced since. */
@@ -63,7 +63,8 @@ void processes_add_event(struct processes *processes, const struct tables *table
     int64_t pid = tables_number_label(tables, event->labels, LABEL_PID, NOT_MEASURED);
     if (pid == NOT_MEASURED)
         return;
-    struct process *process = processes_get(processes, processes_find(processes, pid, event->time));
+    struct recorded_process *process =
+        processes_get(processes, processes_find(processes, pid, event->time));
     const char *kind = tables_string(tables, event->kind);
     if (strcmp(kind, EVENT_PROCESS) == 0) {
         if (!process || (process->ended && event->time >= process->end))
@@ -79,7 +80,7 @@ void processes_add_counter(struct processes *processes, const struct tables *tab
                            const struct counter *counter)
 {
     int64_t pid = tables_number_label(tables, counter->labels, LABEL_PID, NOT_MEASURED);
-    struct process *process =
+    struct recorded_process *process =
         processes_get(processes, processes_find(processes, pid, counter->time));
     if (!process || counter->value < 0)
         return;
@@ -97,7 +98,7 @@ static void cut_loops(struct processes *processes)
     for (process_id first = 1; first <= processes->all.count; first++) {
         for (process_id id = first; id && !trail[id];) {
             trail[id] = first;
-            struct process *process = processes_get(processes, id);
+            struct recorded_process *process = processes_get(processes, id);
             if (trail[process->parent] == first)
                 process->parent = 0;
             id = process->parent;

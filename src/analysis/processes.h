@@ -8,7 +8,7 @@
 /* One more than an index into `processes.all`; 0 is no process. */
 typedef uint32_t process_id;
 
-struct process {
+struct recorded_process {
     int64_t pid;
     int64_t ppid;     /* The first one seen. These three may be NOT_MEASURED. */
     int64_t cpu_time; /* Nanoseconds. */
@@ -23,7 +23,7 @@ struct process {
 
 /* All zeroes is an empty one. */
 struct processes {
-    VECTOR(struct process) all; /* In the order first seen. */
+    VECTOR(struct recorded_process) all; /* In the order first seen. */
     struct map latest_by_pid;
 };
 
@@ -41,4 +41,4 @@ void processes_link(struct processes *processes);
 /* Who had the pid at that time. */
 process_id processes_find(const struct processes *processes, int64_t pid, uint64_t time);
 
-struct process *processes_get(const struct processes *processes, process_id id);
+struct recorded_process *processes_get(const struct processes *processes, process_id id);

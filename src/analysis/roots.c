@@ -30,7 +30,7 @@ static stack_id add_ancestors(struct roots *roots, process_id id)
     stack_id stack = known[id];
     while (path.count) {
         id = path.items[--path.count];
-        const struct process *process = processes_get(processes, id);
+        const struct recorded_process *process = processes_get(processes, id);
         stack = add_process(&roots->aggregate->tables, stack, process->pid, process->command);
         known[id] = stack;
     }

@@ -3,6 +3,7 @@ sources += files(
   'clock.c',
   'error.c',
   'file.c',
+  'futex.c',
   'heap.c',
   'map.c',
   'reader.c',

@@ -1,1 +1,7 @@
-sources += files()
+sources += files(
+  'capture.c',
+  'preempt_engine.c',
+  'read_engine.c',
+  'scheduling.c',
+  'still_copy.c',
+)

@@ -1,5 +1,7 @@
 /* Picks the command and runs it. */
 #include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include "base/scope.h"
 #include "base/text.h"
@@ -62,8 +64,17 @@ static int run_command_line(char **argv)
     return arguments.command->run(&arguments);
 }
 
+/* A file of ours must not take the place of a standard stream. A launched job finds it closed. */
+static void hold_standard_streams(void)
+{
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (fcntl(descriptor, F_GETFD) < 0)
+            open("/", O_PATH | O_CLOEXEC);
+}
+
 int main(int argc, char **argv)
 {
+    hold_standard_streams();
     int status = argc > 0 ? run_command_line(argv) : EXIT_USAGE;
     if (fflush(stdout) != 0 && status == EXIT_DONE) {
         struct error error;

@@ -78,8 +78,8 @@ static void write_facts(struct page *page, const struct aggregate *aggregate)
 
 static int compare_busiest_first(const void *one, const void *other)
 {
-    const struct process *left = one;
-    const struct process *right = other;
+    const struct recorded_process *left = one;
+    const struct recorded_process *right = other;
     if (left->cpu_time != right->cpu_time)
         return left->cpu_time > right->cpu_time ? -1 : 1;
     return (left->pid > right->pid) - (left->pid < right->pid);
@@ -98,7 +98,7 @@ static void write_processes(struct page *page, const struct processes *processes
     size_t count = processes->all.count;
     if (!count)
         return;
-    SCOPED_FREE struct process *sorted = heap_allocate(count, sizeof *sorted);
+    SCOPED_FREE struct recorded_process *sorted = heap_allocate(count, sizeof *sorted);
     memcpy(sorted, processes->all.items, count * sizeof *sorted);
     qsort(sorted, count, sizeof *sorted, compare_busiest_first);
 

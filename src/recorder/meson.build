@@ -1,1 +1,8 @@
-sources += files()
+sources += files(
+  'family.c',
+  'journal.c',
+  'recorder.c',
+  'sampler.c',
+  'subject.c',
+  'ticker.c',
+)

@@ -1,4 +1,5 @@
 sources += files(
+  'exit_watch.c',
   'mappings.c',
   'memory.c',
   'proc.c',

@@ -14,7 +14,8 @@ enum {
     STAT_STATE = 3,
     STAT_PARENT = 4,
     STAT_CPU = 39,
-    STAT_POLICY = 41
+    STAT_POLICY = 41,
+    STAT_EXIT_STATUS = 52
 };
 
 /* Takes the digits at `*text` and the spaces after them. */
@@ -37,11 +38,12 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
     if (!at || at[1] != ' ')
         return false;
     at += 2;
-    *stat = (struct proc_stat){.state = *at, .cpu = -1};
-    for (int field = STAT_STATE + 1; field <= STAT_POLICY && (at = strchr(at, ' ')); field++) {
+    *stat = (struct proc_stat){.state = *at, .cpu = -1, .exit_status = -1};
+    int last = stat->state == 'Z' ? STAT_EXIT_STATUS : STAT_POLICY;
+    for (int field = STAT_STATE + 1; field <= last && (at = strchr(at, ' ')); field++) {
         const char *digits = ++at;
         uint64_t value = 0;
-        if (field != STAT_PARENT && field != STAT_CPU && field != STAT_POLICY)
+        if (field != STAT_PARENT && field != STAT_CPU && field != STAT_POLICY && field != last)
             continue;
         if (!next_number(&digits, &value) || value > INT_MAX)
             return false;
@@ -49,6 +51,8 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
             stat->parent = (pid_t)value;
         else if (field == STAT_CPU)
             stat->cpu = (int)value;
+        else if (field == STAT_EXIT_STATUS)
+            stat->exit_status = (int)value;
         else
             stat->realtime = value == SCHED_FIFO || value == SCHED_RR || value == SCHED_DEADLINE;
     }

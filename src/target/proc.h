@@ -9,8 +9,9 @@ typedef VECTOR(pid_t) pid_list;
 struct proc_stat {
     char state; /* R, S, D, Z and so on. */
     pid_t parent;
-    int cpu;       /* Where it runs, waits or last ran. */
-    bool realtime; /* Its policy outranks every ordinary thread's. */
+    int cpu;         /* Where it runs, waits or last ran. */
+    int exit_status; /* Of a zombie, as wait gives it; -1 if not shown. */
+    bool realtime;   /* Its policy outranks every ordinary thread's. */
 };
 
 /* `runtime` advances only when the thread leaves a CPU and at the scheduler's tick. */

@@ -106,7 +106,7 @@ static void account(struct threads *threads, struct thread *thread, struct proc_
     uint64_t queued = counters.queued - thread->counters.queued;
     threads->explained_time += runtime;
     if (thread->stat.state) {
-        threads->watched_time += runtime;
+        thread->new_runtime = runtime;
         thread->new_arrivals = counters.arrivals - thread->counters.arrivals;
         if (!thread->watched && runtime >= REAL_WORK)
             thread->patience = MIN(2 * (now - thread->last_moved), LONGEST_PATIENCE);
@@ -117,6 +117,7 @@ static void account(struct threads *threads, struct thread *thread, struct proc_
     double scale = thread->stat.state ? 1 : MIN(1, (double)MILLISECOND / (double)(runtime + 1));
     thread->recent_runtime = thread->recent_runtime * SHARE_MEMORY + (double)runtime * scale;
     thread->recent_queued = thread->recent_queued * SHARE_MEMORY + (double)queued * scale;
+    thread->recent_arrivals = thread->recent_arrivals * SHARE_MEMORY + (double)thread->new_arrivals;
     thread->cpu_share =
         (thread->recent_runtime + 1) / (thread->recent_runtime + thread->recent_queued + 1);
 }
@@ -126,7 +127,7 @@ static void examine(struct threads *threads, struct thread *thread, uint64_t now
 {
     struct proc_schedstat counters;
     bool counted = thread_read_counters(thread, &counters);
-    thread->new_arrivals = 0;
+    thread->new_arrivals = thread->new_runtime = 0;
     thread->moved = !counted || memcmp(&counters, &thread->counters, sizeof counters) != 0;
     if (counted && thread->moved)
         account(threads, thread, counters, now);

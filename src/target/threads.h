@@ -21,11 +21,12 @@ struct thread {
     struct proc_stat stat;
     bool moved;            /* It may have run since the look before. */
     uint64_t new_arrivals; /* How often it was put on a CPU since then. */
+    uint64_t new_runtime;  /* And for how long. */
     double cpu_share;      /* Of the time that it could run lately, the part when it did. */
 
     bool watched, gone;
     uint64_t last_moved, patience;
-    double recent_runtime, recent_queued;
+    double recent_runtime, recent_queued, recent_arrivals; /* Fading sums. */
     int schedstat_file, stat_file;
 };
 
@@ -38,7 +39,6 @@ struct threads {
     struct map by_inner_tid; /* To an index in `all`, plus 1. */
     uint64_t changes;        /* Rises when `all` gains or loses a thread. */
     uint64_t cpu_time;       /* The process's clock at the last look. */
-    uint64_t watched_time;   /* What the threads in `all` have used while we knew them. */
     uint64_t steady_since;   /* No thread has been seen to change state or CPU since then. */
 
     uint64_t explained_time; /* Of `cpu_time`: at most what known and dead threads have used. */

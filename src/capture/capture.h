@@ -1,0 +1,64 @@
+/* What every engine fills in: one thread's frames at one moment, and what it was doing. */
+#pragma once
+
+#include "runtime/python/thread_states.h"
+#include "target/threads.h"
+
+enum {
+    CAPTURE_DEPTH_LIMIT = 16384 /* Frames. A deeper stack keeps its leaf end, and is marked. */
+};
+
+enum activity {
+    ACTIVITY_WAITING,
+    ACTIVITY_QUEUED, /* Able to run, but not on a CPU. */
+    ACTIVITY_RUNNING,
+};
+
+enum capture_result {
+    CAPTURE_PENDING,  /* No engine has dealt with it yet. */
+    CAPTURE_EXACT,    /* The thread stood still throughout. */
+    CAPTURE_CHECKED,  /* It may have run, and the frames bear each other out. */
+    CAPTURE_UNWANTED, /* It was not running, so it was not copied. */
+    CAPTURE_TORN,
+    CAPTURE_STALE, /* Its thread states must be read again. */
+};
+
+/* One for each thread, kept between samples. All zeroes is a valid start. */
+struct capture {
+    /* Set by the caller. */
+    struct thread *thread;
+    const struct python_runtime *runtime;
+    VECTOR(struct python_thread_state) states;
+    bool wants_waiting;
+
+    /*
+     * Optional, for reading more than frames. It is called after each copy, before the check that
+     * the thread stood still, on any of our threads but never on two at once.
+     */
+    void (*after_copy)(struct capture *capture);
+    void *context;
+
+    /* The outcome. */
+    enum capture_result result;
+    enum activity activity;
+    struct python_stack stack;
+
+    /* The engines' own. */
+    struct snapshot_plan plan;
+    double running_credit;
+    uint64_t runtime_when_posted;
+};
+
+void capture_deinit(struct capture *capture);
+
+/* Copies the thread's pages into `snapshot` and walks them into `stack`, which grows as needed. */
+enum python_walk_result capture_walk(struct capture *capture, struct snapshot *snapshot,
+                                     struct python_stack *stack);
+
+void capture_call_hook(struct capture *capture);
+
+/*
+ * For a thread that was able to run, where nothing tells whether it had a CPU: says so for the same
+ * part of such samples as it has had one lately.
+ */
+enum activity capture_apportion(struct capture *capture);

@@ -1,0 +1,137 @@
+#include "cli/launch_roles.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "cli/message.h"
+
+enum {
+    EXIT_NOT_EXECUTABLE = 126,
+    EXIT_NOT_FOUND = 127,
+    EXIT_SIGNALED = 128
+};
+
+int launch_explain_failure(const char *program, int number)
+{
+    struct error error;
+    error_set_errno(&error, number, "cannot run %s", program);
+    error_advise(&error, number == ENOENT ? "check its spelling and PATH"
+                                          : "give a program, as in `-- python job.py`");
+    message_failure(&error);
+    return number == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
+}
+
+int launch_unprofiled(char **program)
+{
+    execvp(program[0], program);
+    return launch_explain_failure(program[0], errno);
+}
+
+int launch_status(const struct launch *launch)
+{
+    return atomic_load(&launch->board->status);
+}
+
+_Noreturn static void run_recorder(const struct launch_plan *plan, pid_t supervisor,
+                                   const int keeper_pipe[2],
+                                   void (*record)(void *, const struct launch *), void *context)
+{
+    int started[2];
+    pid_t keeper = pipe2(started, O_CLOEXEC) == 0 ? fork() : -1;
+    if (keeper < 0)
+        _exit(EXIT_FAILED);
+    if (keeper == 0)
+        keeper_run(plan, started[1]);
+    close(keeper_pipe[1]);
+    close(started[1]);
+    char nothing = 0;
+    file_read(started[0], &nothing, 1);
+    close(started[0]);
+
+    struct launch launch = {supervisor,
+                            keeper,
+                            atomic_load(&plan->board->job),
+                            atomic_load(&plan->board->start_failure),
+                            keeper_pipe[0],
+                            plan->board};
+    record(context, &launch);
+    fflush(stdout);
+    _exit(EXIT_DONE);
+}
+
+static void show_captured_output(int descriptor)
+{
+    char piece[16 * KIB];
+    ssize_t got = 0;
+    for (off_t at = 0; (got = pread(descriptor, piece, sizeof piece, at)) > 0; at += got)
+        if (!file_write(STDOUT_FILENO, piece, (size_t)got))
+            return;
+}
+
+/* As pid 1, a signal that we send ourselves has no effect, and the shell's convention must do. */
+static int pass_on(int status)
+{
+    if (!WIFSIGNALED(status))
+        return WEXITSTATUS(status);
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, WTERMSIG(status));
+    prctl(PR_SET_DUMPABLE, 0UL); /* Our core would replace the job's. */
+    signal(WTERMSIG(status), SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    kill(getpid(), WTERMSIG(status));
+    return EXIT_SIGNALED + WTERMSIG(status);
+}
+
+static void restore_signals(const struct launch_plan *plan)
+{
+    sigaction(SIGCHLD, &plan->original_child_action, NULL);
+    sigprocmask(SIG_SETMASK, &plan->original_mask, NULL);
+}
+
+int launch_run(const struct launch_options *options,
+               void (*record)(void *context, const struct launch *launch), void *context)
+{
+    struct launch_plan plan = {.options = options};
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &plan.original_mask);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &plan.original_child_action);
+    prctl(PR_SET_CHILD_SUBREAPER, 1UL);
+
+    int keeper_pipe[2];
+    pid_t supervisor = getpid();
+    pid_t recorder = -1;
+    plan.board =
+        mmap(NULL, sizeof *plan.board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (plan.board != MAP_FAILED && pipe2(keeper_pipe, O_CLOEXEC) == 0) {
+        atomic_store(&plan.board->status, -1);
+        recorder = fork();
+    }
+    if (recorder == 0)
+        run_recorder(&plan, supervisor, keeper_pipe, record, context);
+
+    int status = -1;
+    if (recorder > 0) {
+        close(keeper_pipe[1]);
+        status = supervisor_run(&plan, recorder, keeper_pipe[0]);
+    }
+    if (status < 0) {
+        message_print("warning: cannot start the recorder, so the job runs unprofiled; check the "
+                      "limits on processes and open files");
+        prctl(PR_SET_CHILD_SUBREAPER, 0UL);
+        restore_signals(&plan);
+        return launch_unprofiled(options->program);
+    }
+    if (options->captured_output >= 0)
+        show_captured_output(options->captured_output);
+    if (atomic_load(&plan.board->start_failure))
+        return launch_explain_failure(options->program[0], atomic_load(&plan.board->start_failure));
+    return pass_on(status);
+}

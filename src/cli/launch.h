@@ -1,0 +1,41 @@
+/*
+ * Starts a command so that nothing that happens to the recorder can reach it.
+ *
+ *     supervisor    the process that the user started: passes on signals and the exit status
+ *       recorder    an ancestor of the whole job, as Yama requires of whoever reads it
+ *         keeper    the job's parent, which collects its status and its orphans
+ *           job
+ *
+ * The keeper is there so that the job's parent stays the same when the recorder finishes early or
+ * crashes; a job may watch getppid(), or have asked for a signal at its parent's death.
+ */
+#pragma once
+
+#include "base/error.h"
+
+struct launch_options {
+    char **program;
+    bool signals_stop_recorder; /* SIGINT, SIGTERM and SIGHUP go to the recorder as well. */
+    int captured_output;        /* If not -1: the job's stdout and stderr, shown when it ends. */
+};
+
+/* The job, as the recorder sees it. */
+struct launch {
+    pid_t supervisor, keeper, job;
+    int start_failure; /* An errno, if the command could not be started. */
+    int keeper_pipe;   /* It hangs up when the keeper ends. */
+    const struct launch_board *board;
+};
+
+/*
+ * Calls `record` in the recorder process, with all signals blocked, once the job has been started.
+ * Returns the job's exit status in the supervisor, or dies by the job's signal.
+ */
+int launch_run(const struct launch_options *options,
+               void (*record)(void *context, const struct launch *launch), void *context);
+
+/* The job's status as wait gives it, or -1 if it has none yet or the keeper died first. */
+int launch_status(const struct launch *launch);
+
+/* Becomes the command. Returns, as a shell would, only if it cannot be started. */
+int launch_unprofiled(char **program);

@@ -1,0 +1,33 @@
+/* What the processes of launch.h share. */
+#pragma once
+
+#include <signal.h>
+#include <stdatomic.h>
+
+#include "cli/launch.h"
+
+/* In memory that all three of our processes map. */
+struct launch_board {
+    atomic_int keeper, job;
+    atomic_int start_failure;
+    atomic_int status; /* -1 until the job has been collected. */
+};
+
+struct launch_plan {
+    const struct launch_options *options;
+    struct launch_board *board;
+    sigset_t original_mask;
+    struct sigaction original_child_action;
+};
+
+/* The supervisor sends this to the keeper, with the signal to pass on as its value. */
+#define RELAY_SIGNAL SIGRTMAX
+
+/* Starts the job, closes `started`, and stays until the job ends. */
+_Noreturn void keeper_run(const struct launch_plan *plan, int started);
+
+/* Stays until the job and the recorder have ended. Returns the job's status as wait gives it. */
+int supervisor_run(const struct launch_plan *plan, pid_t recorder, int keeper_pipe);
+
+/* Prints why, and returns a shell's status for it. */
+int launch_explain_failure(const char *program, int number);

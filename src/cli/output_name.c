@@ -1,0 +1,134 @@
+#include "cli/output_name.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/heap.h"
+#include "base/scope.h"
+#include "base/text.h"
+#include "cli/message.h"
+#include "cli/output.h"
+
+enum {
+    JOB_NAME_LIMIT = 64
+};
+
+char *output_name_of_job(const struct sampling *sampling)
+{
+    char **word = sampling->program;
+    if (!word)
+        return heap_format("%d", sampling->pids.items[0]);
+    const char *name = *word;
+    for (word++; *word; word++) {
+        if (text_ends_with(*word, ".py") || strcmp(word[-1], "-m") == 0) {
+            name = *word;
+            break;
+        }
+    }
+    name = text_base_name(name);
+    int length = (int)strlen(name) - (text_ends_with(name, ".py") ? 3 : 0);
+    char *safe = heap_format("%.*s", MIN(length, JOB_NAME_LIMIT), name);
+    for (char *at = safe; *at; at++)
+        if (!strchr("._", *at) && !(*at >= '0' && *at <= '9') &&
+            !((*at | 0x20) >= 'a' && (*at | 0x20) <= 'z'))
+            *at = at == safe ? '_' : '-';
+    return safe;
+}
+
+/* The user's label, else the first of the variables that is set. */
+static const char *identity(const struct sampling *sampling, const char *key,
+                            const char *const *variables)
+{
+    const char *value = sampling_label(sampling, key);
+    for (; !(value && *value) && *variables; variables++)
+        value = getenv(*variables);
+    return value && *value ? value : NULL;
+}
+
+static char *expand_letter(char letter, const struct sampling *sampling)
+{
+    static const char *const jobs[] = {"SLURM_JOB_ID", NULL};
+    static const char *const ranks[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID",
+                                        NULL};
+    char text[HOST_NAME_MAX + 1] = "";
+    const char *known = NULL;
+    time_t now = time(NULL);
+    switch (letter) {
+    case 'h':
+        gethostname(text, sizeof text - 1);
+        return heap_copy_string(text);
+    case 'p':
+        return heap_format("%d", sampling->program ? getpid() : sampling->pids.items[0]);
+    case 'j':
+        known = identity(sampling, "job", jobs);
+        return known ? heap_copy_string(known) : output_name_of_job(sampling);
+    case 'r':
+        known = identity(sampling, "rank", ranks);
+        return heap_copy_string(known ? known : "0");
+    case 't':
+        strftime(text, sizeof text, "%Y%m%d-%H%M%S", localtime_r(&now, &(struct tm){0}));
+        return heap_copy_string(text);
+    case '%':
+        return heap_copy_string("%");
+    default:
+        return NULL;
+    }
+}
+
+char *output_name_expand(const char *pattern, const struct sampling *sampling)
+{
+    SCOPED(buffer_deinit) struct buffer name = {0};
+    for (const char *at = pattern; *at; at++) {
+        SCOPED_FREE char *value = *at == '%' ? expand_letter(at[1], sampling) : NULL;
+        if (!value) {
+            buffer_add_byte(&name, (uint8_t)*at);
+            continue;
+        }
+        for (const char *next = value; *next; next++)
+            buffer_add_byte(&name, *next == '/' ? '_' : (uint8_t)*next);
+        at++;
+    }
+    return heap_copy_string(buffer_string(&name));
+}
+
+static bool move_aside(const char *path)
+{
+    for (int number = 1; number < INT_MAX; number++) {
+        SCOPED_FREE char *aside = heap_format("%s.%d", path, number);
+        struct stat status;
+        if (lstat(aside, &status) == 0)
+            continue;
+        if (rename(path, aside) != 0)
+            return false;
+        message_print("kept the earlier recording as %s", aside);
+        return true;
+    }
+    return false;
+}
+
+static int create_recording(const char *path)
+{
+    if (strcmp(path, "-") == 0)
+        return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    struct stat status;
+    bool exists = lstat(path, &status) == 0;
+    if (exists && (text_starts_with(path, "/dev/fd/") || text_starts_with(path, "/dev/std") ||
+                   !(S_ISREG(status.st_mode) || S_ISLNK(status.st_mode))))
+        return open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    /* An empty one, such as mktemp makes, holds nothing to keep. */
+    if (exists && !(status.st_size ? move_aside(path) : unlink(path) == 0))
+        return -1;
+    return open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+}
+
+int output_create_recording(const char *path, struct error *error)
+{
+    int descriptor = create_recording(path);
+    if (descriptor < 0)
+        output_error(error, errno, path);
+    return descriptor;
+}

@@ -1,0 +1,16 @@
+/* The names of a recording's files. */
+#pragma once
+
+#include "cli/sampling_options.h"
+
+/* Replaces %h, %p, %j, %r, %t and %% in the value of -o. Free the result. */
+char *output_name_expand(const char *pattern, const struct sampling *sampling);
+
+/* A word for the job: its script or module, else its program or pid. Free it. */
+char *output_name_of_job(const struct sampling *sampling);
+
+/*
+ * Creates a .slr file to write as we go, and returns its descriptor or -1. An earlier file of that
+ * name is kept as PATH.1, PATH.2 and so on. "-" is standard output.
+ */
+int output_create_recording(const char *path, struct error *error);

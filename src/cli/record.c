@@ -1,0 +1,264 @@
+/* sidelight record: samples into one file, as py-spy's does. */
+#include <inttypes.h>
+#include <signal.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/heap.h"
+#include "base/scope.h"
+#include "base/text.h"
+#include "cli/arguments.h"
+#include "cli/message.h"
+#include "cli/output_name.h"
+#include "cli/py_spy_messages.h"
+#include "cli/render.h"
+#include "cli/session.h"
+
+#define PROGRESS_INTERVAL (250 * MILLISECOND)
+#define LONGEST_DURATION_SECONDS 1e9
+
+static const struct option_spec option_file = {
+    "output", 'o', "FILE",
+    "Where to write; - is standard output. By default, named after the target and the time", NULL};
+static const struct option_spec option_duration = {
+    "duration", 'd', "SECONDS", "Stop after this long; unlimited by default", NULL};
+/* py-spy's hidden ones. */
+static const struct option_spec option_capture = {"capture", 0, NULL, NULL, NULL};
+static const struct option_spec option_hide_progress = {"hideprogress", 0, NULL, NULL, NULL};
+
+struct record {
+    struct sampling sampling;
+    struct render_request request;
+    char *path;
+    bool shows_progress;
+    bool speaks_as_py_spy;
+    struct output output; /* Not for a .slr file, which is `recording` itself. */
+    int recording;
+};
+
+static void record_deinit(struct record *record)
+{
+    sampling_deinit(&record->sampling);
+    output_deinit(&record->output);
+    scope_close(&record->recording);
+    free(record->path);
+}
+
+/* py-spy's: the program or the pid, and the local time as RFC 3339 has it. */
+static char *default_path(const struct record *record)
+{
+    time_t now = time(NULL);
+    struct tm local;
+    char stamp[32];
+    char zone[8];
+    strftime(stamp, sizeof stamp, "%Y-%m-%dT%H:%M:%S", localtime_r(&now, &local));
+    strftime(zone, sizeof zone, "%z", &local);
+    SCOPED_FREE char *offset =
+        local.tm_gmtoff ? heap_format("%.3s:%s", zone, zone + 3) : heap_copy_string("Z");
+    const struct sampling *sampling = &record->sampling;
+    SCOPED_FREE char *name = sampling->program
+                                 ? heap_copy_string(text_base_name(sampling->program[0]))
+                                 : output_name_of_job(sampling);
+    return heap_format("%s-%s%s.%s", name, stamp, offset, record->request.format->extension);
+}
+
+static bool choose_output(struct record *record, const struct arguments *arguments,
+                          struct error *error)
+{
+    const char *pattern = arguments_value(arguments, &option_file);
+    /* py-spy's callers may name any file, and still expect its default format. */
+    const struct format *implied =
+        pattern && !arguments->as_py_spy ? format_by_extension(pattern) : NULL;
+    size_t chosen = SIZE_MAX;
+    if (!arguments_choice(arguments, &option_format, &chosen, error))
+        return false;
+    record->request.format = chosen != SIZE_MAX ? format_at(chosen)
+                             : implied          ? implied
+                                                : &format_flamegraph;
+    record->path = !pattern               ? default_path(record)
+                   : arguments->as_py_spy ? heap_copy_string(pattern)
+                                          : output_name_expand(pattern, &record->sampling);
+    return true;
+}
+
+static bool parse(struct record *record, const struct arguments *arguments, struct error *error)
+{
+    struct sampling *sampling = &record->sampling;
+    struct format_options *options = &record->request.options;
+    if (!sampling_parse(sampling, arguments, error) ||
+        !render_parse_options(arguments, options, error) ||
+        !choose_output(record, arguments, error))
+        return false;
+    options->view = sampling_view(sampling);
+    options->processes = sampling->recorder.subprocesses || sampling->pids.count > 1;
+
+    const char *limit = arguments_value(arguments, &option_duration);
+    double seconds = 0;
+    if (limit && strcmp(limit, "unlimited") != 0 &&
+        !arguments_number(arguments, &option_duration, 0.001, LONGEST_DURATION_SECONDS, &seconds,
+                          error))
+        return false;
+    sampling->recorder.duration = (uint64_t)(seconds * (double)SECOND);
+
+    /* A launched job has the terminal, unless its output is captured. */
+    record->shows_progress = !arguments_count(arguments, &option_hide_progress) &&
+                             (!sampling->program || arguments_count(arguments, &option_capture));
+    record->speaks_as_py_spy = arguments->as_py_spy && strcmp(record->path, "-") != 0;
+    return true;
+}
+
+static bool open_output(struct record *record, struct error *error)
+{
+    const struct format *format = record->request.format;
+    if (format == &format_slr) {
+        record->recording = output_create_recording(record->path, error);
+        if (record->recording >= 0 && isatty(record->recording))
+            return error_set(error,
+                             "a recording is binary, and this is a terminal; name a file with -o");
+    } else if (output_open(&record->output, record->path, error) &&
+               render_check_output(format, &record->output, error)) {
+        record->recording = output_open_scratch(record->path, error);
+    }
+    return record->recording >= 0;
+}
+
+static void show_progress(struct session *session)
+{
+    const struct recorder *recorder = &session->recorder;
+    SCOPED_FREE char *limit =
+        recorder->options.duration
+            ? heap_format(" of %.1f", clock_seconds(recorder->options.duration))
+            : heap_copy_string("");
+    message_progress(
+        "Sampling: %.1f%s s, %" PRIu64 " samples, %" PRIu64 " lost. Ctrl-C stops and writes.",
+        clock_seconds(clock_now() - session->began), limit, (uint64_t)atomic_load(&recorder->kept),
+        (uint64_t)atomic_load(&recorder->lost));
+}
+
+/* Returns the signal that ended it, or 0. */
+static int wait_for_end(const struct record *record, struct session *session)
+{
+    bool progress = record->shows_progress && isatty(STDERR_FILENO);
+    for (;;) {
+        int signal = 0;
+        if (session_wait(session, progress ? PROGRESS_INTERVAL : NO_DEADLINE, -1, &signal) ==
+            SESSION_OVER)
+            return 0;
+        if (session_is_farewell(signal))
+            return signal;
+        if (signal == SIGTSTP)
+            raise(SIGSTOP);
+        if (progress)
+            show_progress(session);
+    }
+}
+
+static void announce(const struct record *record, const struct session *session,
+                     const struct render_totals *totals, int signal)
+{
+    message_progress_end();
+    if (record->speaks_as_py_spy)
+        py_spy_say_written(record->request.format, record->path, totals, signal,
+                           session->job_ended);
+    else
+        message_print("%swrote %s with %" PRIu64 " samples; %" PRIu64 " were lost",
+                      session->job_ended && !session->launch ? "the target ended; " : "",
+                      strcmp(record->path, "-") == 0 ? "standard output" : record->path,
+                      totals->samples, totals->lost);
+    if (!totals->samples && !record->sampling.recorder.heading.waiting)
+        message_print("no thread was running; --idle shows where they wait");
+    if (session->launch && !session->job_ended && !signal &&
+        getppid() == session->launch->supervisor)
+        message_print("waiting for the command to end");
+}
+
+/* Whatever goes wrong in sampling, what was gathered before it is written. */
+static int sample_and_write(struct record *record, struct session *session)
+{
+    struct error error;
+    if (!session_start_file(session, record->recording, record->path, &error))
+        return sampling_failure(&record->sampling, &error);
+    if (record->speaks_as_py_spy)
+        py_spy_say_sampling(&record->sampling.recorder);
+    int signal = wait_for_end(record, session);
+
+    int status = EXIT_DONE;
+    if (!session_finish(session, &error) || !session_found_python(session, &error))
+        status = sampling_failure(&record->sampling, &error);
+    struct render_totals totals = {atomic_load(&session->recorder.kept),
+                                   atomic_load(&session->recorder.lost)};
+    if (record->output.stream &&
+        !render_recording(record->recording, record->path, &record->request, &record->output,
+                          &totals, &error))
+        return status == EXIT_DONE ? sampling_failure(&record->sampling, &error) : status;
+    if (status == EXIT_DONE)
+        announce(record, session, &totals, signal);
+    return status;
+}
+
+static void record_launched(void *context, const struct launch *launch)
+{
+    struct record *record = context;
+    struct error error;
+    if (launch->start_failure || !launch->job)
+        return;
+    SCOPED(session_destroy)
+    struct session *session = session_create(&record->sampling, launch, &error);
+    if (session)
+        sample_and_write(record, session);
+    else
+        sampling_failure(&record->sampling, &error);
+}
+
+static int run_record(const struct arguments *arguments)
+{
+    SCOPED(record_deinit) struct record record = {.recording = -1};
+    struct error error;
+    if (!parse(&record, arguments, &error))
+        return message_usage(&error);
+
+    if (record.sampling.program) {
+        bool captures = arguments_count(arguments, &option_capture);
+        SCOPED_CLOSE int captured = captures ? output_open_scratch("-", &error) : -1;
+        if ((captures && captured < 0) || !open_output(&record, &error))
+            return sampling_failure(&record.sampling, &error);
+        return launch_run(&(struct launch_options){record.sampling.program, true, captured},
+                          record_launched, &record);
+    }
+    SCOPED(session_destroy)
+    struct session *session = session_create(&record.sampling, NULL, &error);
+    if (!session || !open_output(&record, &error))
+        return sampling_failure(&record.sampling, &error);
+    return sample_and_write(&record, session);
+}
+
+const struct command command_record = {
+    .name = "record",
+    .summary = "Sample stacks into one file",
+    .usage = "[OPTIONS] (-p PID | -- COMMAND)",
+    .description =
+        "Samples the threads that are on a CPU until the time is up, the target ends, or\n"
+        "SIGINT or SIGTERM comes, and then writes the file. It takes py-spy's flags.\n"
+        "\n"
+        "Without -f, the name after -o decides the format, as for `sidelight report`; any\n"
+        "other name gets an SVG flame graph. In it, %h is the host, %p the pid, %j the\n"
+        "job, %r the rank and %t the time.\n"
+        "\n"
+        "A launched command is never killed: we wait for it, and exit with its status.\n",
+    .examples = "# Half a minute of a running job, as a page to open in a browser\n"
+                "sidelight record -p 1234 -d 30 -o profile.html\n"
+                "# Where each thread of a program and its children runs or waits\n"
+                "sidelight record -s -t --idle -o wall.svg -- python job.py\n"
+                "# A recording, to convert later with `sidelight report`\n"
+                "sidelight record -p 1234 --idle -o profile.slr\n",
+    .options =
+        (const struct option_spec *const[]){
+            &option_pid,        &option_file,         &option_format,        &option_duration,
+            &option_rate,       &option_subprocesses, &option_idle,          &option_gil,
+            &option_threads,    &option_function,     &option_nolineno,      &option_full_filenames,
+            &option_engine,     &option_label,        &option_nonblocking,   &option_native,
+            &option_type_check, &option_capture,      &option_hide_progress, NULL},
+    .takes_program = true,
+    .run = run_record,
+};

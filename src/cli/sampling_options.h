@@ -1,0 +1,39 @@
+/* The options of the commands that look at a live job. */
+#pragma once
+
+#include "analysis/view.h"
+#include "cli/command.h"
+#include "recorder/recorder.h"
+
+extern const struct option_spec option_pid, option_rate, option_subprocesses, option_gil,
+    option_idle, option_engine, option_label, option_native, option_nonblocking, option_type_check;
+
+/* All zeroes may be deinitialised. */
+struct sampling {
+    struct recorder_options recorder;
+    pid_list pids;
+    char **program; /* To launch, or NULL. It ends with NULL. */
+    bool gil_only;
+    bool as_py_spy;
+
+    VECTOR(struct journal_label) labels;
+    char *title;
+};
+
+/* Reads whichever of the options above the command takes, and requires a target. */
+MUST_CHECK bool sampling_parse(struct sampling *sampling, const struct arguments *arguments,
+                               struct error *error);
+void sampling_deinit(struct sampling *sampling);
+
+/* Which samples --idle and --gil ask for. */
+struct view sampling_view(const struct sampling *sampling);
+
+/* The user's label for `key`, or NULL. */
+const char *sampling_label(const struct sampling *sampling, const char *key);
+
+/* Adds the pids to the family and attaches. It also lifts our limit on open files. */
+MUST_CHECK bool sampling_attach(const struct sampling *sampling, struct family *family,
+                                struct error *error);
+
+/* As message_failure; under py-spy's name, with the words that its callers look for. */
+int sampling_failure(const struct sampling *sampling, const struct error *error);

@@ -1,0 +1,110 @@
+/* The process that the user started. See launch.h. */
+#include "cli/launch_roles.h"
+
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/scope.h"
+#include "cli/message.h"
+
+/* How long the recorder may go on writing once the job has ended and we are asked to end too. */
+#define LAST_GRACE (5 * SECOND)
+
+enum {
+    WAKE_MILLISECONDS = 200
+};
+
+struct supervisor {
+    const struct launch_plan *plan;
+    pid_t recorder; /* 0 once collected. */
+    bool keeper_ended;
+    int status;
+    uint64_t recorder_deadline;
+};
+
+/* Signals that stop a process or report a fault keep their usual effect, on us alone. */
+static sigset_t handled_signals(void)
+{
+    static const int own[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGSEGV, SIGBUS,
+                              SIGILL,  SIGFPE,  SIGABRT, SIGSYS,  SIGTRAP};
+    sigset_t handled;
+    sigfillset(&handled);
+    for (size_t i = 0; i < ARRAY_LENGTH(own); i++)
+        sigdelset(&handled, own[i]);
+    return handled;
+}
+
+static void collect_children(struct supervisor *supervisor)
+{
+    int status = 0;
+    for (pid_t child; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (child == atomic_load(&supervisor->plan->board->job) && supervisor->status < 0)
+            supervisor->status = status;
+        if (child != supervisor->recorder)
+            continue;
+        supervisor->recorder = 0;
+        if (WIFSIGNALED(status))
+            message_print("warning: the recorder was killed by SIG%s; the job is unharmed, and "
+                          "`sidelight report` opens a .slr file that was being written",
+                          sigabbrev_np(WTERMSIG(status)) ? sigabbrev_np(WTERMSIG(status)) : "RT");
+    }
+}
+
+static void relay(struct supervisor *supervisor, const struct signalfd_siginfo *signal)
+{
+    int number = (int)signal->ssi_signo;
+    bool ends = number == SIGINT || number == SIGTERM || number == SIGHUP;
+    if (ends && supervisor->recorder && supervisor->plan->options->signals_stop_recorder)
+        kill(supervisor->recorder, number);
+    if (supervisor->status >= 0) {
+        if (ends && !supervisor->recorder_deadline)
+            supervisor->recorder_deadline = clock_now() + LAST_GRACE;
+        return;
+    }
+
+    /* The terminal signals the job itself, but tells only the session's leader of a hang-up. */
+    const struct launch_board *board = supervisor->plan->board;
+    bool sent = signal->ssi_code <= 0 && (pid_t)signal->ssi_pid != getpid();
+    bool hang_up = (number == SIGHUP || number == SIGCONT) && getsid(0) == getpid();
+    if (number == SIGCHLD || !(sent || hang_up || number == SIGALRM) ||
+        (pid_t)signal->ssi_pid == atomic_load(&board->job))
+        return;
+    if (supervisor->keeper_ended)
+        kill(atomic_load(&board->job), number);
+    else
+        sigqueue(atomic_load(&board->keeper), RELAY_SIGNAL, (union sigval){.sival_int = number});
+}
+
+int supervisor_run(const struct launch_plan *plan, pid_t recorder, int keeper_pipe)
+{
+    struct supervisor supervisor = {.plan = plan, .recorder = recorder, .status = -1};
+    sigset_t handled = handled_signals();
+    sigprocmask(SIG_SETMASK, &handled, NULL);
+    SCOPED_CLOSE int signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
+    for (;;) {
+        collect_children(&supervisor);
+        bool has_job = atomic_load(&plan->board->job) > 0;
+        if (!supervisor.recorder &&
+            (supervisor.status >= 0 || (supervisor.keeper_ended && !has_job)))
+            return supervisor.status;
+        /* A recorder that somebody has stopped must not hold up the job's end. */
+        if (supervisor.status >= 0)
+            kill(supervisor.recorder,
+                 supervisor.recorder_deadline && clock_now() > supervisor.recorder_deadline
+                     ? SIGKILL
+                     : SIGCONT);
+
+        /* Signals wait until there is a job to give them to. */
+        struct pollfd waits[] = {{has_job ? signals : -1, POLLIN, 0},
+                                 {supervisor.keeper_ended ? -1 : keeper_pipe, POLLIN, 0}};
+        int timeout = !has_job ? 1 : supervisor.status >= 0 || signals < 0 ? WAKE_MILLISECONDS : -1;
+        poll(waits, ARRAY_LENGTH(waits), timeout);
+        supervisor.keeper_ended |= waits[1].revents != 0;
+        struct signalfd_siginfo signal;
+        if (waits[0].revents && read(signals, &signal, sizeof signal) == sizeof signal)
+            relay(&supervisor, &signal);
+    }
+}

@@ -1,0 +1,209 @@
+#include "recorder/family.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/heap.h"
+#include "base/scope.h"
+
+#define CHILDREN_INTERVAL (5 * MILLISECOND)
+#define SCAN_INTERVAL (200 * MILLISECOND) /* Where all of /proc must be read instead. */
+#define PURGE_INTERVAL (2 * SECOND)
+
+/* Children pass to a sibling when their thread ends, and to a subreaper when their process does. */
+#define ALL_CHILDREN_INTERVAL SECOND
+
+#define LAUNCHER_PATIENCE (400 * MILLISECOND)
+#define START_PATIENCE (5 * SECOND)
+
+void family_init(struct family *family, struct tables *tables)
+{
+    *family = (struct family){.setting = {.tables = tables, .scratch = snapshot_create()}};
+    family->kernel_lists_children = access("/proc/thread-self/children", R_OK) == 0;
+}
+
+void family_deinit(struct family *family)
+{
+    VECTOR_EACH (subject, &family->subjects)
+        subject_destroy(*subject);
+    VECTOR_DEINIT(&family->subjects);
+    snapshot_destroy(family->setting.scratch);
+    map_deinit(&family->known);
+}
+
+bool family_add(struct family *family, pid_t pid, struct error *error)
+{
+    struct subject *subject = subject_create(pid, &family->setting, error);
+    if (!subject)
+        return false;
+    if (map_get(&family->known, (uint64_t)subject->process.pid)) {
+        subject_destroy(subject);
+        return true;
+    }
+    map_set(&family->known, (uint64_t)subject->process.pid, 1);
+    VECTOR_PUSH(&family->subjects, subject);
+    return true;
+}
+
+static void add_children(struct family *family, pid_list *children)
+{
+    VECTOR_EACH (pid, children) {
+        struct error ignored;
+        if (!map_get(&family->known, (uint64_t)*pid) && *pid != getpid() &&
+            !family_add(family, *pid, &ignored))
+            map_set(&family->known, (uint64_t)*pid, 1);
+    }
+    VECTOR_DEINIT(children);
+}
+
+/* Only a thread that has run can have a new child. */
+static void follow_children(struct family *family, struct subject *subject, uint64_t now)
+{
+    bool all = now >= subject->all_children_due;
+    pid_list children = {0};
+    VECTOR_EACH (thread, all ? &subject->threads.all : &subject->threads.watched)
+        if (all || (*thread)->moved || (*thread)->last_moved >= subject->children_listed)
+            thread_children(*thread, &children);
+    subject->children_listed = now;
+    if (all)
+        subject->all_children_due = now + ALL_CHILDREN_INTERVAL;
+    add_children(family, &children);
+}
+
+static void follow_orphans(struct family *family)
+{
+    pid_list children = {0};
+    SCOPED_FREE char *path =
+        heap_format("/proc/%d/task/%d/children", family->adopter, family->adopter);
+    proc_read_pids(AT_FDCWD, path, &children);
+    add_children(family, &children);
+}
+
+static void scan_for_children(struct family *family)
+{
+    SCOPED(map_deinit) struct map parents = {0};
+    VECTOR_EACH (subject, &family->subjects)
+        map_set(&parents, (uint64_t)(*subject)->process.pid, 1);
+    if (family->adopter)
+        map_set(&parents, (uint64_t)family->adopter, 1);
+    pid_list pids = {0};
+    pid_list children = {0};
+    proc_list(AT_FDCWD, "/proc", &pids);
+    VECTOR_EACH (pid, &pids) {
+        struct proc_stat stat;
+        SCOPED_FREE char *path = heap_format("/proc/%d/stat", *pid);
+        if (*pid == getpid() || map_get(&family->known, (uint64_t)*pid) ||
+            !proc_read_stat(AT_FDCWD, path, &stat) || !map_get(&parents, (uint64_t)stat.parent))
+            continue;
+        map_set(&parents, (uint64_t)*pid, 1);
+        VECTOR_PUSH(&children, *pid);
+    }
+    VECTOR_DEINIT(&pids);
+    add_children(family, &children);
+}
+
+static void drop_ended(struct family *family, uint64_t now)
+{
+    size_t kept = 0;
+    VECTOR_EACH (subject, &family->subjects) {
+        if ((*subject)->state == SUBJECT_ENDED)
+            subject_destroy(*subject);
+        else
+            family->subjects.items[kept++] = *subject;
+    }
+    family->subjects.count = kept;
+
+    /* A zombie stays among its parent's children, so its pid is not tried again for a while. */
+    if (now < family->purge_due)
+        return;
+    family->purge_due = now + PURGE_INTERVAL;
+    map_clear(&family->known);
+    VECTOR_EACH (subject, &family->subjects)
+        map_set(&family->known, (uint64_t)(*subject)->process.pid, 1);
+}
+
+void family_look(struct family *family, uint64_t now)
+{
+    drop_ended(family, now);
+    bool follow = family->follows_children && now >= family->children_due;
+    if (follow) {
+        family->children_due =
+            now + (family->kernel_lists_children ? CHILDREN_INTERVAL : SCAN_INTERVAL);
+        if (!family->kernel_lists_children)
+            scan_for_children(family);
+        else if (family->adopter)
+            follow_orphans(family);
+    }
+    for (size_t i = 0; i < family->subjects.count; i++) {
+        struct subject *subject = family->subjects.items[i];
+        subject_look(subject, now);
+        family->has_had_python |= subject->state == SUBJECT_PYTHON;
+        if (subject->state == SUBJECT_REFUSED && subject->moved)
+            family->refusal = subject->problem;
+        if (follow && family->kernel_lists_children && subject->state != SUBJECT_ENDED)
+            follow_children(family, subject, now);
+    }
+}
+
+bool family_has_ended(const struct family *family)
+{
+    VECTOR_EACH (subject, &family->subjects)
+        if ((*subject)->state != SUBJECT_ENDED)
+            return false;
+    return true;
+}
+
+static bool explain(const struct subject *subject, struct error *error)
+{
+    pid_t pid = subject->process.pid;
+    if (subject->state == SUBJECT_REFUSED) {
+        *error = subject->problem;
+    } else if (subject->state == SUBJECT_ENDED) {
+        error_set(error,
+                  "cannot profile process %d: it has just exited; start a short job with "
+                  "`sidelight run --`",
+                  pid);
+        error->number = ESRCH;
+    } else {
+        error_set(error,
+                  "cannot profile process %d (%.60s): %s; give the pid of a Python process, "
+                  "or add -s to include the ones below it",
+                  pid, subject->command,
+                  subject->state == SUBJECT_STARTING ? "its Python is not running"
+                                                     : "it is not CPython");
+        error->number = ENOEXEC;
+    }
+    return false;
+}
+
+static bool await_python(struct family *family, struct subject *subject, struct error *error)
+{
+    for (uint64_t began = clock_now(), now = began;; now = clock_now()) {
+        subject->probe_due = now;
+        subject_look(subject, now);
+        if (subject->state == SUBJECT_PYTHON)
+            return true;
+        bool hopeful = subject->state == SUBJECT_SEARCHING || subject->state == SUBJECT_STARTING;
+        if (family->follows_children && (hopeful || subject->problem.number == 0) &&
+            subject->state != SUBJECT_ENDED)
+            return true;
+        bool starting = subject->state == SUBJECT_STARTING && subject->moved;
+        if (!hopeful || now - began >= (starting ? START_PATIENCE : LAUNCHER_PATIENCE))
+            return explain(subject, error);
+        clock_sleep_until(now + 10 * MILLISECOND);
+    }
+}
+
+bool family_attach(struct family *family, struct error *error)
+{
+    VECTOR_EACH (subject, &family->subjects)
+        if (!await_python(family, *subject, error))
+            return false;
+    family_look(family, clock_now());
+    /* Those that were due just now have not been sampled. */
+    VECTOR_EACH (subject, &family->subjects)
+        subject_forget_names(*subject);
+    return true;
+}

@@ -1,0 +1,39 @@
+/* The processes that we follow: those named, and on request everything that they start. */
+#pragma once
+
+#include "recorder/subject.h"
+
+typedef VECTOR(struct subject *) subject_list;
+
+/* It refers to itself, so it stays where it was initialised. */
+struct family {
+    subject_list subjects; /* Parents first. One that has ended is dropped at the next look. */
+    bool follows_children;
+    pid_t adopter; /* If set, a process of ours that takes in the job's orphans. */
+    bool has_had_python;
+    struct error refusal; /* Of the last subject that was refused, or empty. */
+    struct subject_setting setting;
+
+    struct map known; /* The pids of the subjects, and of zombies lately met. */
+    uint64_t children_due, purge_due;
+    bool kernel_lists_children;
+};
+
+/* `tables` is borrowed. */
+void family_init(struct family *family, struct tables *tables);
+void family_deinit(struct family *family);
+
+/* Adds a process, unless it is here already. It is not looked at yet. */
+MUST_CHECK bool family_add(struct family *family, pid_t pid, struct error *error);
+
+/* Looks at every subject, and at their new children. We never follow ourselves. */
+void family_look(struct family *family, uint64_t now);
+
+bool family_has_ended(const struct family *family);
+
+/*
+ * Looks until the processes that were added can be sampled, giving one that has only just started a
+ * moment to become Python. With `follows_children` they need not be Python themselves. A process
+ * with no Python fails with ENOEXEC.
+ */
+MUST_CHECK bool family_attach(struct family *family, struct error *error);

@@ -1,0 +1,263 @@
+#include "recorder/journal.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "base/heap.h"
+#include "base/scope.h"
+
+enum {
+    NOTE_LIMIT = 32,
+    EAGER_NAME_LOOKS = 8, /* A thread gets its name just after it starts. */
+};
+
+void journal_init(struct journal *journal, struct tables *tables, struct sink sink,
+                  struct journal_heading heading, uint64_t interval)
+{
+    *journal = (struct journal){tables, sink, heading, clock_now(), clock_wall(), interval};
+}
+
+void journal_deinit(struct journal *journal)
+{
+    map_deinit(&journal->notes);
+}
+
+static void write_event(struct journal *journal, uint64_t now, labels_id labels, const char *kind,
+                        labels_id attributes)
+{
+    struct event event = {now - journal->start, labels, attributes,
+                          tables_add_string(journal->tables, kind)};
+    if (journal->sink.event)
+        journal->sink.event(journal->sink.context, &event);
+}
+
+static void write_counter(struct journal *journal, uint64_t now, labels_id labels, const char *name,
+                          uint64_t value)
+{
+    struct counter counter = {now - journal->start, (int64_t)value, labels,
+                              tables_add_string(journal->tables, name)};
+    if (journal->sink.counter)
+        journal->sink.counter(journal->sink.context, &counter);
+}
+
+void journal_note(struct journal *journal, uint64_t now, const char *kind, const char *text)
+{
+    uint64_t hash = XXH3_64bits(text, strlen(text));
+    if (map_get(&journal->notes, hash) || journal->notes.count == NOTE_LIMIT)
+        return;
+    map_set(&journal->notes, hash, 1);
+    labels_id attributes = tables_add_label(journal->tables, 0, "kind", kind);
+    write_event(journal, now, journal->labels, EVENT_NOTE,
+                tables_add_label(journal->tables, attributes, "text", text));
+}
+
+void journal_outcome(struct journal *journal, uint64_t now, bool ended, int status)
+{
+    struct tables *tables = journal->tables;
+    bool known = ended && status >= 0;
+    bool signaled = known && WIFSIGNALED(status);
+    labels_id attributes = tables_add_label(tables, 0, "kind",
+                                            !ended     ? "running"
+                                            : signaled ? "signaled"
+                                                       : "exited");
+    if (known)
+        attributes = tables_add_number_label(tables, attributes, signaled ? "signal" : "exit_code",
+                                             signaled ? WTERMSIG(status) : WEXITSTATUS(status));
+    write_event(journal, now, journal->labels, EVENT_OUTCOME, attributes);
+}
+
+static void describe_subject(struct journal *journal, struct subject *subject)
+{
+    struct tables *tables = journal->tables;
+    labels_id labels =
+        tables_add_number_label(tables, journal->labels, LABEL_PID, subject->process.pid);
+    subject->journal.labels = tables_add_label(tables, labels, LABEL_PROCESS, subject->command);
+    labels_id attributes = tables_add_number_label(tables, 0, "ppid", subject->parent);
+    if (subject->state == SUBJECT_PYTHON) {
+        SCOPED_FREE char *runtime = heap_format("python %s", subject->runtime.version);
+        attributes = tables_add_label(tables, attributes, "runtime", runtime);
+    }
+    write_event(journal, subject->journal.described_at, subject->journal.labels, EVENT_PROCESS,
+                attributes);
+}
+
+void journal_begin_segment(struct journal *journal, struct family *family)
+{
+    struct tables *tables = journal->tables;
+    const struct journal_heading *heading = &journal->heading;
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    journal->labels = tables_add_label(tables, 0, LABEL_HOST, host);
+    for (size_t i = 0; i < heading->label_count; i++)
+        journal->labels = tables_add_label(tables, journal->labels, heading->labels[i].key,
+                                           heading->labels[i].value);
+
+    SCOPED_FREE char *rate = heap_format("%.10g", heading->rate);
+    labels_id attributes =
+        tables_add_number_label(tables, 0, "unix_ns", (int64_t)journal->wall_start);
+    attributes = tables_add_label(tables, attributes, "rate", rate);
+    attributes = tables_add_label(tables, attributes, "engine", heading->engine);
+    attributes = tables_add_label(tables, attributes, "sidelight", SIDELIGHT_VERSION);
+    attributes = tables_add_number_label(tables, attributes, "waiting", heading->waiting);
+    attributes = tables_add_label(tables, attributes, "title", heading->title);
+    write_event(journal, journal->start, journal->labels, EVENT_START, attributes);
+
+    VECTOR_EACH (subject, &family->subjects) {
+        if ((*subject)->journal.described_at && (*subject)->state != SUBJECT_ENDED)
+            describe_subject(journal, *subject);
+        VECTOR_EACH (thread, &(*subject)->python_threads)
+            (*thread)->journal = (struct journal_thread){0};
+    }
+}
+
+/* Writes the open sample, which ends with the last tick, and opens `next` with the one at `now`. */
+static void turn_sample(struct journal *journal, struct journal_thread *thread,
+                        struct observation next, uint64_t now)
+{
+    uint64_t count = journal->ticks - thread->first_tick;
+    if (thread->open.kind == OBSERVED_STACK && count) {
+        struct sample sample = {.time = thread->first_time - journal->start,
+                                .duration = journal->last_tick - thread->first_time,
+                                .count = count,
+                                .weight = count * journal->interval,
+                                .labels = thread->labels,
+                                .stack = thread->open.stack,
+                                .metric = METRIC_TIME,
+                                .flags = thread->open.flags};
+        journal->sink.sample(journal->sink.context, &sample);
+        journal->kept += count;
+    }
+    journal->open_count += (next.kind == OBSERVED_STACK) - (thread->open.kind == OBSERVED_STACK);
+    thread->open = next;
+    thread->first_tick = journal->ticks;
+    thread->first_time = now;
+}
+
+static void label_thread(struct journal *journal, struct subject *subject,
+                         struct subject_thread *thread, uint64_t now)
+{
+    struct tables *tables = journal->tables;
+    SCOPED(buffer_deinit) struct buffer name = {0};
+    bool named = subject_thread_name(subject, thread, &name);
+    thread->journal.name_is_due = false;
+    thread->journal.name_looks = named ? EAGER_NAME_LOOKS : thread->journal.name_looks + 1;
+    /* A thread that is ending has lost its name, and is still the same thread. */
+    if (!named && thread->journal.labels)
+        return;
+
+    char ident[24];
+    snprintf(ident, sizeof ident, "%" PRIu64, thread->ident);
+    labels_id labels =
+        tables_add_number_label(tables, subject->journal.labels, LABEL_TID, thread->tid);
+    labels = tables_add_label(tables, labels, LABEL_THREAD_ID, ident);
+    if (named)
+        labels = tables_add_label(tables, labels, LABEL_THREAD, buffer_string(&name));
+    if (labels != thread->journal.labels)
+        turn_sample(journal, &thread->journal, thread->journal.open, now);
+    thread->journal.labels = labels;
+}
+
+static void take_observation(struct journal *journal, struct subject *subject,
+                             struct subject_thread *thread, uint64_t now, bool cut)
+{
+    struct observation seen = thread->observation;
+    struct observation open = thread->journal.open;
+    journal->unwritten_losses[LOST_TORN] += seen.kind == OBSERVED_TORN;
+    if (seen.kind == OBSERVED_STACK) {
+        thread->journal.name_is_due = true;
+        if (thread->journal.name_looks < EAGER_NAME_LOOKS)
+            label_thread(journal, subject, thread, now);
+    }
+    if (cut || seen.kind != open.kind || seen.stack != open.stack || seen.flags != open.flags)
+        turn_sample(journal, &thread->journal, seen, now);
+}
+
+static void count_subject(struct journal *journal, struct subject *subject, uint64_t now)
+{
+    uint64_t cpu_time = subject->threads.cpu_time;
+    if (cpu_time == subject->journal.counted_cpu_time)
+        return;
+    subject->journal.counted_cpu_time = cpu_time;
+    /* A process that began after us has used all of its time while we watched. */
+    uint64_t before = subject->journal.was_there ? subject->first_cpu_time : 0;
+    write_counter(journal, now, subject->journal.labels, COUNTER_CPU,
+                  cpu_time - MIN(before, cpu_time));
+    int64_t kibibytes = 0;
+    if (proc_read_status(subject->process.directory, "status", "VmHWM", &kibibytes))
+        write_counter(journal, now, subject->journal.labels, COUNTER_PEAK_RSS,
+                      (uint64_t)kibibytes * KIB);
+}
+
+static void count_losses(struct journal *journal, uint64_t now)
+{
+    static const char *const names[LOSS_REASONS] = {
+        [LOST_LATE] = COUNTER_LOST_PREFIX "late", [LOST_TORN] = COUNTER_LOST_PREFIX "torn"};
+    for (size_t reason = 0; reason < LOSS_REASONS; reason++) {
+        if (journal->unwritten_losses[reason])
+            write_counter(journal, now, journal->labels, names[reason],
+                          journal->unwritten_losses[reason]);
+        journal->lost += journal->unwritten_losses[reason];
+        journal->unwritten_losses[reason] = 0;
+    }
+}
+
+static void follow_subject(struct journal *journal, struct subject *subject, uint64_t now)
+{
+    VECTOR_EACH (thread, &subject->departed)
+        turn_sample(journal, &(*thread)->journal, (struct observation){OBSERVED_NOTHING}, now);
+    if (subject->journal.descriptions == subject->descriptions)
+        return;
+    subject->journal.descriptions = subject->descriptions;
+    if (!subject->journal.described_at)
+        subject->journal.was_there = !journal->ticks && journal->heading.attached;
+    if (subject->state != SUBJECT_ENDED || !subject->journal.described_at) {
+        subject->journal.described_at = now;
+        describe_subject(journal, subject);
+    }
+    if (subject->state == SUBJECT_REFUSED)
+        journal_note(journal, now, "process_not_sampled", subject->problem.message);
+    if (subject->state == SUBJECT_ENDED) {
+        count_subject(journal, subject, now);
+        write_event(journal, now, subject->journal.labels, EVENT_PROCESS_END, 0);
+    }
+}
+
+void journal_tick(struct journal *journal, struct family *family, uint64_t now, uint64_t skipped,
+                  enum journal_cut cut)
+{
+    uint64_t open_before = journal->open_count;
+    VECTOR_EACH (item, &family->subjects) {
+        struct subject *subject = *item;
+        follow_subject(journal, subject, now);
+        VECTOR_EACH (thread, &subject->due)
+            take_observation(journal, subject, *thread, now, cut == CUT_DUE);
+        for (size_t i = 0; cut == CUT_ALL && i < subject->python_threads.count; i++) {
+            struct subject_thread *thread = subject->python_threads.items[i];
+            turn_sample(journal, &thread->journal, thread->journal.open, now);
+            if (thread->journal.name_is_due)
+                label_thread(journal, subject, thread, now);
+        }
+        if (cut != CUT_NONE && subject->state != SUBJECT_ENDED)
+            count_subject(journal, subject, now);
+    }
+    journal->unwritten_losses[LOST_LATE] += skipped * MAX(open_before, journal->open_count);
+    if (cut != CUT_NONE)
+        count_losses(journal, now);
+    journal->ticks++;
+    journal->last_tick = now;
+}
+
+void journal_end_segment(struct journal *journal, struct family *family, uint64_t now)
+{
+    VECTOR_EACH (subject, &family->subjects) {
+        VECTOR_EACH (thread, &(*subject)->python_threads)
+            turn_sample(journal, &(*thread)->journal, (struct observation){OBSERVED_NOTHING}, now);
+        if ((*subject)->journal.described_at && (*subject)->state != SUBJECT_ENDED)
+            count_subject(journal, *subject, now);
+    }
+    count_losses(journal, now);
+}

@@ -1,0 +1,71 @@
+/*
+ * Turns what is observed into records.
+ *
+ * A thread's equal observations make one sample, which is written when they change. So a sleeping
+ * thread costs nothing at a tick: its count follows from the ticks that have passed.
+ */
+#pragma once
+
+#include "recorder/family.h"
+
+enum loss_reason {
+    LOST_LATE,
+    LOST_TORN,
+    LOSS_REASONS,
+};
+
+struct journal_label {
+    const char *key, *value;
+};
+
+/* How the recording describes itself. The strings are borrowed. */
+struct journal_heading {
+    const char *title;
+    const char *engine;
+    double rate;
+    bool waiting;
+    bool attached;                      /* The job was running before us. */
+    const struct journal_label *labels; /* The user's. */
+    size_t label_count;
+};
+
+struct journal {
+    struct tables *tables;
+    struct sink sink;
+    struct journal_heading heading;
+    uint64_t start, wall_start, interval;
+    labels_id labels;
+
+    uint64_t ticks, last_tick; /* How many there have been, and the time of the last. */
+    uint64_t open_count;       /* The samples that each tick is worth at present. */
+    uint64_t unwritten_losses[LOSS_REASONS];
+    uint64_t kept, lost;
+    struct map notes; /* Hashes of those written. */
+};
+
+void journal_init(struct journal *journal, struct tables *tables, struct sink sink,
+                  struct journal_heading heading, uint64_t interval);
+void journal_deinit(struct journal *journal);
+
+/* Writes what a segment begins with. The tables are empty, and no sample is open. */
+void journal_begin_segment(struct journal *journal, struct family *family);
+
+/* Which samples to write although they go on. Any cut writes the counters too. */
+enum journal_cut {
+    CUT_NONE,
+    CUT_DUE, /* Those of the threads that have run. */
+    CUT_ALL,
+};
+
+/* Takes in a look at the family and the observations that followed, after `skipped` ticks. */
+void journal_tick(struct journal *journal, struct family *family, uint64_t now, uint64_t skipped,
+                  enum journal_cut cut);
+
+/* Writes all that is open. */
+void journal_end_segment(struct journal *journal, struct family *family, uint64_t now);
+
+/* Writes a note, unless the same was written before. */
+void journal_note(struct journal *journal, uint64_t now, const char *kind, const char *text);
+
+/* `status` is as wait gives it, or -1 if it is not known. */
+void journal_outcome(struct journal *journal, uint64_t now, bool ended, int status);

@@ -1,0 +1,166 @@
+#include "recorder/recorder.h"
+
+#include "base/clock.h"
+#include "base/heap.h"
+#include "base/scope.h"
+#include "capture/scheduling.h"
+#include "recorder/ticker.h"
+
+/* What our sudden death can cost: this much of the running threads, and of the sleeping ones. */
+#define FLUSH_INTERVAL (200 * MILLISECOND)
+#define SLEEPER_FLUSH_INTERVAL SECOND
+
+/* Shorter than any kernel's default, so that we tick on time on a busy machine. */
+#define RECORDER_SLICE (500 * MICROSECOND)
+
+/* A sleep takes longer than this to come back from. */
+#define SHORTEST_SLEEP (5 * MICROSECOND)
+
+/* The tables are emptied at this size, which keeps our memory flat. */
+#define SEGMENT_SIZE (2 * MIB)
+
+void recorder_init(struct recorder *recorder, const struct recorder_options *options)
+{
+    *recorder = (struct recorder){.options = *options, .segment_limit = SEGMENT_SIZE};
+    recorder->options.heading.engine =
+        engine_name(options->engine == ENGINE_AUTO ? ENGINE_PREEMPT : options->engine);
+    tables_init(&recorder->tables);
+    family_init(&recorder->family, &recorder->tables);
+    recorder->family.follows_children = options->subprocesses;
+    recorder->family.setting.plain_names = options->plain_names;
+    recorder->family.setting.may_reuse_looks = options->engine == ENGINE_READ;
+}
+
+void recorder_deinit(struct recorder *recorder)
+{
+    journal_deinit(&recorder->journal);
+    family_deinit(&recorder->family);
+    tables_deinit(&recorder->tables);
+}
+
+void recorder_stop(struct recorder *recorder)
+{
+    atomic_store(&recorder->stopping, 1);
+    futex_wake(&recorder->stopping);
+}
+
+static bool flush(struct recorder *recorder, struct error *error)
+{
+    atomic_store(&recorder->kept, recorder->journal.kept);
+    atomic_store(&recorder->lost, recorder->journal.lost);
+    return !recorder->output.flush || recorder->output.flush(recorder->output.sink.context, error);
+}
+
+static void turn_segment(struct recorder *recorder, uint64_t now)
+{
+    journal_end_segment(&recorder->journal, &recorder->family, now);
+    if (recorder->output.end_segment)
+        recorder->output.end_segment(recorder->output.sink.context);
+    VECTOR_EACH (subject, &recorder->family.subjects)
+        subject_forget_names(*subject);
+    tables_deinit(&recorder->tables);
+    tables_init(&recorder->tables);
+    journal_begin_segment(&recorder->journal, &recorder->family);
+    recorder->segment_limit = 0;
+}
+
+/* The stacks that are alive come back at the first tick of a segment, so they do not count. */
+static void bound_tables(struct recorder *recorder, uint64_t now)
+{
+    size_t size = tables_size(&recorder->tables);
+    if (!recorder->segment_limit)
+        recorder->segment_limit = MAX(SEGMENT_SIZE, 2 * size);
+    else if (size > recorder->segment_limit)
+        turn_segment(recorder, now);
+}
+
+static void note_fallback(struct recorder *recorder, struct sampler *sampler, uint64_t now)
+{
+    if (!sampler->fallback_reason)
+        return;
+    SCOPED_FREE char *text =
+        heap_format("Some running threads were sampled by the read engine, which is less exact, "
+                    "because %s.",
+                    sampler->fallback_reason);
+    journal_note(&recorder->journal, now, "engine_fallback", text);
+    sampler->fallback_reason = NULL;
+}
+
+/* Returns the time. */
+static uint64_t wait_until(struct recorder *recorder, uint64_t due, uint64_t now)
+{
+    if (now >= due)
+        return now;
+    if (due - now > SHORTEST_SLEEP)
+        futex_wait_while(&recorder->stopping, 0, due);
+    do
+        now = clock_now();
+    while (now < due && !atomic_load(&recorder->stopping));
+    return now;
+}
+
+static enum recorder_end sample(struct recorder *recorder, struct sampler *sampler,
+                                struct error *error)
+{
+    struct journal *journal = &recorder->journal;
+    struct ticker ticker = ticker_start(journal->start, journal->interval);
+    uint64_t duration = recorder->options.duration;
+    uint64_t end = duration ? journal->start + duration : NO_DEADLINE;
+    uint64_t flush_due = 0;
+    uint64_t sleepers_due = 0;
+    for (;;) {
+        uint64_t now = clock_now();
+        struct tick tick = ticker_next(&ticker, now);
+        now = wait_until(recorder, MIN(tick.due, end), now);
+        if (atomic_load(&recorder->stopping))
+            return RECORDER_STOPPED;
+        if (tick.due >= end)
+            return RECORDER_TIME_UP;
+
+        enum journal_cut cut = now < flush_due                                ? CUT_NONE
+                               : now < sleepers_due && !recorder->output.live ? CUT_DUE
+                                                                              : CUT_ALL;
+        family_look(&recorder->family, now);
+        sampler_observe(sampler, &recorder->family, now, !tick.skipped);
+        journal_tick(journal, &recorder->family, now, tick.skipped, cut);
+        if (family_has_ended(&recorder->family))
+            return RECORDER_JOB_ENDED;
+        bound_tables(recorder, now);
+        if (cut == CUT_NONE)
+            continue;
+
+        note_fallback(recorder, sampler, now);
+        if (!flush(recorder, error))
+            return RECORDER_FAILED;
+        flush_due = now + FLUSH_INTERVAL;
+        if (cut == CUT_ALL)
+            sleepers_due = now + SLEEPER_FLUSH_INTERVAL;
+    }
+}
+
+enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output output,
+                               struct error *error)
+{
+    const struct recorder_options *options = &recorder->options;
+    uint64_t interval = (uint64_t)((double)SECOND / options->heading.rate);
+    recorder->output = output;
+    scheduling_ask_for_slice(RECORDER_SLICE);
+    SCOPED(sampler_deinit) struct sampler sampler;
+    sampler_init(&sampler, options->engine, options->heading.waiting, interval);
+
+    journal_init(&recorder->journal, &recorder->tables, output.sink, options->heading, interval);
+    journal_begin_segment(&recorder->journal, &recorder->family);
+    enum recorder_end end =
+        flush(recorder, error) ? sample(recorder, &sampler, error) : RECORDER_FAILED;
+
+    uint64_t now = clock_now();
+    note_fallback(recorder, &sampler, now);
+    journal_end_segment(&recorder->journal, &recorder->family, now);
+    return end;
+}
+
+bool recorder_finish(struct recorder *recorder, bool ended, int status, struct error *error)
+{
+    journal_outcome(&recorder->journal, clock_now(), ended, status);
+    return flush(recorder, error);
+}

@@ -1,0 +1,58 @@
+/* The loop: at each tick look, observe and write, until told to stop. */
+#pragma once
+
+#include "base/futex.h"
+#include "recorder/journal.h"
+#include "recorder/sampler.h"
+
+/* Where records go. All of it is called from the thread that runs the recorder. */
+struct recorder_output {
+    struct sink sink;
+    /* These take the sink's context, and may be NULL. A failure to flush ends the recording. */
+    bool (*flush)(void *context, struct error *error);
+    void (*end_segment)(void *context); /* The tables are emptied next. */
+    bool live; /* It shows the present, so sleepers' samples are not held back. */
+};
+
+struct recorder_options {
+    struct journal_heading heading; /* The engine's name is filled in. */
+    enum engine engine;
+    uint64_t duration; /* 0 for no limit. */
+    bool subprocesses;
+    bool plain_names;
+};
+
+enum recorder_end {
+    RECORDER_STOPPED,
+    RECORDER_TIME_UP,
+    RECORDER_JOB_ENDED,
+    RECORDER_FAILED,
+};
+
+/* It refers to itself, so it stays where it was initialised. */
+struct recorder {
+    struct recorder_options options;
+    struct tables tables;
+    struct family family; /* Add the targets before running. */
+    struct journal journal;
+    struct recorder_output output;
+    size_t segment_limit;
+
+    /* For other threads. */
+    atomic_uint stopping;
+    atomic_uint_least64_t kept, lost; /* Samples, as of the last flush. */
+};
+
+void recorder_init(struct recorder *recorder, const struct recorder_options *options);
+void recorder_deinit(struct recorder *recorder);
+
+/* Samples until the end. `error` is set for RECORDER_FAILED. Once only. */
+enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output output,
+                               struct error *error);
+
+/* From any thread. */
+void recorder_stop(struct recorder *recorder);
+
+/* After recorder_run: says how the job ended, as journal_outcome does, and flushes. */
+MUST_CHECK bool recorder_finish(struct recorder *recorder, bool ended, int status,
+                                struct error *error);

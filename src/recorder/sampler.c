@@ -1,0 +1,151 @@
+#include "recorder/sampler.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "runtime/python/naming.h"
+
+#define SHORTEST_PATIENCE (2 * MILLISECOND)
+#define LONGEST_PATIENCE (20 * MILLISECOND)
+
+/* From a look to the copy, at the least. */
+#define WAKE_TIME (20 * MICROSECOND)
+
+#define AUDIT_LENGTH 400 /* Expected samples. */
+#define DISTRUST_TIME (30 * SECOND)
+
+const char *engine_name(size_t engine)
+{
+    static const char *const names[] = {"auto", "preempt", "read"};
+    return engine < ARRAY_LENGTH(names) ? names[engine] : NULL;
+}
+
+void sampler_init(struct sampler *sampler, enum engine engine, bool wants_waiting,
+                  uint64_t interval)
+{
+    *sampler = (struct sampler){.wants_waiting = wants_waiting, .interval = interval};
+    read_engine_init(&sampler->read);
+    if (engine != ENGINE_READ)
+        sampler->preempt = preempt_engine_create();
+}
+
+void sampler_deinit(struct sampler *sampler)
+{
+    preempt_engine_destroy(sampler->preempt);
+    read_engine_deinit(&sampler->read);
+    VECTOR_DEINIT(&sampler->active);
+    sampler->preempt = NULL;
+}
+
+/*
+ * Some threads that could run at the look will be asleep at the copy. Where bursts are short enough
+ * for that to matter, make up for it with those that were asleep and may have woken.
+ */
+static bool may_wake(const struct sampler *sampler, const struct thread *thread, uint64_t delay)
+{
+    const double bursts_per_delay = 1.0 / 30;
+    const double least_duty = 0.02;
+    return thread->new_arrivals &&
+           (double)thread->new_runtime >= least_duty * (double)sampler->interval &&
+           thread->recent_arrivals * (double)delay > thread->recent_runtime * bursts_per_delay;
+}
+
+static void choose_active(struct sampler *sampler, const struct family *family, uint64_t now)
+{
+    uint64_t delay = clock_now() - now + WAKE_TIME;
+    VECTOR_EACH (subject, &family->subjects) {
+        VECTOR_EACH (due, &(*subject)->due) {
+            struct capture *capture = &(*due)->capture;
+            if (capture->thread->stat.state != 'R' && !may_wake(sampler, capture->thread, delay))
+                continue;
+            const char *obstacle = now < (*due)->audit.distrusted_until
+                                       ? "the scheduler did not let us onto their CPUs in time"
+                                       : preempt_engine_obstacle(sampler->preempt, capture);
+            if (obstacle)
+                sampler->fallback_reason = obstacle;
+            else
+                VECTOR_PUSH(&sampler->active, capture);
+        }
+    }
+}
+
+/* A copier that gets its CPU only when the thread sleeps would never see that thread run. */
+static void audit(const struct sampler *sampler, struct subject_thread *thread, uint64_t now)
+{
+    const double deviations = 4;
+    const double tolerance = 0.1;
+    struct preempt_audit *audit = &thread->audit;
+    audit->expected += (double)thread->capture.thread->new_runtime / (double)sampler->interval;
+    audit->seen += thread->capture.activity == ACTIVITY_RUNNING;
+    /* Run time shows in steps of the scheduler's tick, which at high rates is many samples. */
+    double step = (double)(10 * MILLISECOND) / (double)sampler->interval;
+    double allowance = deviations * sqrt(audit->expected) + tolerance * audit->expected + step;
+    if (audit->expected - audit->seen > allowance)
+        *audit = (struct preempt_audit){.distrusted_until = now + DISTRUST_TIME};
+    else if (audit->expected > AUDIT_LENGTH + step)
+        audit->expected = audit->seen = 0;
+}
+
+static struct observation name(struct sampler *sampler, struct subject *subject,
+                               struct capture *capture)
+{
+    bool wanted = capture->activity == ACTIVITY_RUNNING || sampler->wants_waiting;
+    if (!wanted || capture->result == CAPTURE_UNWANTED || capture->result == CAPTURE_STALE)
+        return (struct observation){OBSERVED_NOTHING};
+    if (capture->result == CAPTURE_TORN)
+        return (struct observation){OBSERVED_TORN};
+
+    const struct python_stack *stack = &capture->stack;
+    size_t confirmed = python_codes_refresh(subject->codes, stack)
+                           ? read_engine_confirm(&sampler->read, capture)
+                           : stack->count;
+    bool unnamed = false;
+    stack_id named =
+        python_name_stack(subject->codes, subject->setting->tables, 0, stack, confirmed, &unnamed);
+    /* Where the thread may have run, a frame that makes no sense is a sign of tearing. */
+    if (unnamed && capture->result != CAPTURE_EXACT)
+        return (struct observation){OBSERVED_TORN};
+
+    uint32_t flags = stack->holds_gil ? SAMPLE_GIL : 0;
+    if (capture->activity != ACTIVITY_WAITING)
+        flags |= capture->activity == ACTIVITY_RUNNING ? SAMPLE_RUNNING : SAMPLE_QUEUED;
+    return (struct observation){named ? OBSERVED_STACK : OBSERVED_NOTHING, named, flags};
+}
+
+static void observe(struct sampler *sampler, struct subject *subject, struct subject_thread *thread)
+{
+    struct capture *capture = &thread->capture;
+    if (capture->result == CAPTURE_PENDING)
+        read_engine_capture(&sampler->read, capture);
+    thread->observation = name(sampler, subject, capture);
+
+    /* What a thread that did not sleep throughout was seen doing does not hold for the next tick.
+     */
+    bool woke = capture->thread->stat.state != 'R' && capture->activity != ACTIVITY_WAITING;
+    if (thread->observation.kind == OBSERVED_TORN || capture->result == CAPTURE_STALE || woke)
+        subject_retry(subject, thread, capture->result == CAPTURE_STALE);
+}
+
+void sampler_observe(struct sampler *sampler, struct family *family, uint64_t now, bool on_time)
+{
+    VECTOR_EACH (subject, &family->subjects) {
+        VECTOR_EACH (due, &(*subject)->due) {
+            (*due)->capture.result = CAPTURE_PENDING;
+            (*due)->capture.wants_waiting = sampler->wants_waiting;
+        }
+    }
+    if (sampler->preempt) {
+        uint64_t patience = sampler->interval ? sampler->interval / 2 : LONGEST_PATIENCE;
+        sampler->active.count = 0;
+        choose_active(sampler, family, now);
+        preempt_engine_capture(sampler->preempt, sampler->active.items, sampler->active.count,
+                               MIN(MAX(patience, SHORTEST_PATIENCE), LONGEST_PATIENCE));
+    }
+    VECTOR_EACH (subject, &family->subjects) {
+        VECTOR_EACH (due, &(*subject)->due) {
+            observe(sampler, *subject, *due);
+            if (sampler->preempt && sampler->interval && on_time)
+                audit(sampler, *due, now);
+        }
+    }
+}

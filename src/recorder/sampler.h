@@ -1,0 +1,37 @@
+/* Takes one observation of every thread that is due, with the best engine for each. */
+#pragma once
+
+#include "capture/preempt_engine.h"
+#include "capture/read_engine.h"
+#include "recorder/family.h"
+
+enum engine {
+    ENGINE_AUTO,
+    ENGINE_PREEMPT,
+    ENGINE_READ,
+};
+
+/* By the enum's values, then NULL. */
+const char *engine_name(size_t engine);
+
+struct sampler {
+    bool wants_waiting;
+    uint64_t interval; /* Between samples; 0 for a single one. */
+    /* Set when running threads had to be left to `read`: the words that follow "because". */
+    const char *fallback_reason;
+
+    struct preempt_engine *preempt; /* NULL under `read`. */
+    struct read_engine read;
+    VECTOR(struct capture *) active;
+};
+
+/* Call these three from the same thread. */
+void sampler_init(struct sampler *sampler, enum engine engine, bool wants_waiting,
+                  uint64_t interval);
+void sampler_deinit(struct sampler *sampler);
+
+/*
+ * Sets the `observation` of the due threads. The family was looked at, at `now`, just before.
+ * `on_time` says that no tick was skipped since the last call.
+ */
+void sampler_observe(struct sampler *sampler, struct family *family, uint64_t now, bool on_time);

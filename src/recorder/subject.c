@@ -1,0 +1,317 @@
+#include "recorder/subject.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/heap.h"
+#include "base/scope.h"
+
+/* What has not happened yet is tried again after this part of the time that we have waited. */
+#define BACKOFF_DIVISOR 8
+#define LONGEST_BACKOFF (2 * SECOND)
+
+/* A state is reused for this part of the time that it has held, so few samples get a wrong one. */
+#define REUSE_DIVISOR 64
+#define LONGEST_REUSE (500 * MICROSECOND)
+
+static uint64_t backoff(uint64_t since, uint64_t now)
+{
+    return now + MIN((now - since) / BACKOFF_DIVISOR, LONGEST_BACKOFF);
+}
+
+static void set_state(struct subject *subject, enum subject_state state)
+{
+    subject->descriptions += state != subject->state && state != SUBJECT_STARTING;
+    subject->state = state;
+}
+
+static void begin_program(struct subject *subject, uint64_t now)
+{
+    free(subject->command);
+    subject->command = process_command(&subject->process);
+    subject->descriptions++;
+    subject->state = SUBJECT_SEARCHING;
+    subject->process.mark_address = 0;
+    subject->program_began = subject->probe_due = now;
+    subject->moved_since_probe = true;
+}
+
+struct subject *subject_create(pid_t pid, const struct subject_setting *setting,
+                               struct error *error)
+{
+    struct subject *subject = heap_allocate(1, sizeof *subject);
+    subject->setting = setting;
+    threads_init(&subject->threads, &subject->process);
+    if (!process_init(&subject->process, pid, error)) {
+        subject_destroy(subject);
+        return NULL;
+    }
+    struct proc_stat stat = {0};
+    proc_read_stat(subject->process.directory, "stat", &stat);
+    subject->parent = stat.parent;
+    begin_program(subject, clock_now());
+    return subject;
+}
+
+static void free_departed(struct subject *subject)
+{
+    VECTOR_EACH (thread, &subject->departed) {
+        capture_deinit(&(*thread)->capture);
+        free(*thread);
+    }
+    subject->departed.count = 0;
+}
+
+static void depart(struct subject *subject, struct subject_thread *thread)
+{
+    thread->capture.thread->user = NULL;
+    thread->capture.thread = NULL;
+    VECTOR_PUSH(&subject->departed, thread);
+}
+
+static void leave_python(struct subject *subject)
+{
+    VECTOR_EACH (thread, &subject->python_threads)
+        depart(subject, *thread);
+    subject->python_threads.count = subject->due.count = 0;
+    python_threads_deinit(&subject->states);
+    python_thread_names_deinit(&subject->names);
+    subject->names = (struct python_thread_names){0};
+    python_codes_destroy(subject->codes);
+    subject->codes = NULL;
+}
+
+void subject_destroy(struct subject *subject)
+{
+    if (!subject)
+        return;
+    leave_python(subject);
+    free_departed(subject);
+    VECTOR_DEINIT(&subject->python_threads);
+    VECTOR_DEINIT(&subject->due);
+    VECTOR_DEINIT(&subject->departed);
+    threads_deinit(&subject->threads);
+    process_deinit(&subject->process);
+    free(subject->command);
+    free(subject);
+}
+
+static bool has_file(const void *process, const char *path)
+{
+    return process_has_file(process, path);
+}
+
+static enum subject_state find_python(struct subject *subject)
+{
+    struct process *process = &subject->process;
+    if (!process->mark_address) {
+        if (!process_open_memory(process, &subject->problem)) {
+            int cause = subject->problem.number;
+            return cause == ESRCH   ? SUBJECT_ENDED
+                   : cause == EPERM ? SUBJECT_REFUSED
+                                    : SUBJECT_SEARCHING;
+        }
+        /* In the middle of an exec, the command line is still empty or the old one. */
+        SCOPED_FREE char *earlier = subject->command;
+        subject->command = process_command(process);
+        subject->descriptions += strcmp(earlier, subject->command) != 0;
+    }
+    SCOPED(mappings_deinit) mapping_list mappings = {0};
+    SCOPED_FREE char *executable = process_executable(process);
+    process_mappings(process, &mappings);
+    switch (python_runtime_find(&subject->runtime, &process->memory, &mappings, executable,
+                                &subject->problem)) {
+    case PYTHON_FOUND:
+        return SUBJECT_PYTHON;
+    case PYTHON_STARTING:
+        return SUBJECT_STARTING;
+    case PYTHON_UNSUPPORTED:
+        error_wrap(&subject->problem, "cannot profile process %d", process->pid);
+        return SUBJECT_REFUSED;
+    case PYTHON_ABSENT:
+        break;
+    }
+    return SUBJECT_SEARCHING;
+}
+
+/* Any process may yet load Python, but only by running. */
+static void probe(struct subject *subject, uint64_t now)
+{
+    if (!subject->moved_since_probe || now < subject->probe_due)
+        return;
+    subject->moved_since_probe = false;
+    subject->probe_due = backoff(subject->program_began, now);
+    set_state(subject, find_python(subject));
+    if (subject->state != SUBJECT_PYTHON)
+        return;
+    const struct subject_setting *setting = subject->setting;
+    subject->codes = python_codes_create(&subject->runtime, setting->tables,
+                                         (struct python_files){&subject->process, has_file},
+                                         setting->plain_names);
+    subject->must_bind = true;
+}
+
+static bool has_thread(const void *threads, pid_t tid)
+{
+    return threads_find(threads, tid);
+}
+
+static void add_state(struct subject *subject, struct thread *owner,
+                      const struct python_thread_state *state)
+{
+    struct subject_thread *thread = owner->user;
+    if (!thread) {
+        owner->user = thread = heap_allocate(1, sizeof *thread);
+        thread->capture.thread = owner;
+        thread->capture.runtime = &subject->runtime;
+        thread->tid = owner->tid;
+        subject_retry(subject, thread, false);
+    }
+    if (!thread->capture.states.count)
+        VECTOR_PUSH(&subject->python_threads, thread);
+    VECTOR_PUSH(&thread->capture.states, *state);
+    thread->ident = state->ident;
+    thread->interpreter = state->interpreter;
+}
+
+/* A state that may be lent is offered to every thread; the walker sees which one has it. */
+static void offer_lent_states(struct subject *subject)
+{
+    for (size_t i = subject->states.threads.count; i-- > 0;) {
+        const struct python_thread *lent = &subject->states.threads.items[i];
+        for (size_t t = 0; lent->state.lent && t < subject->python_threads.count; t++) {
+            struct capture *capture = &subject->python_threads.items[t]->capture;
+            if (capture->thread->inner_tid == lent->tid)
+                continue;
+            VECTOR_PUSH(&capture->states, lent->state);
+            memmove(capture->states.items + 1, capture->states.items,
+                    (capture->states.count - 1) * sizeof lent->state);
+            capture->states.items[0] = lent->state;
+        }
+    }
+}
+
+/* Matches the interpreter's thread states with the kernel's threads. */
+static void bind_threads(struct subject *subject, uint64_t now)
+{
+    subject_thread_list earlier = subject->python_threads;
+    subject->python_threads = (subject_thread_list){0};
+    VECTOR_EACH (thread, &earlier)
+        (*thread)->capture.states.count = 0;
+
+    python_threads_read(&subject->states, &subject->runtime,
+                        (struct python_tid_set){&subject->threads, has_thread},
+                        subject->setting->scratch);
+    VECTOR_EACH (state, &subject->states.threads) {
+        struct thread *owner = threads_find(&subject->threads, state->tid);
+        if (owner)
+            add_state(subject, owner, &state->state);
+    }
+    offer_lent_states(subject);
+    VECTOR_EACH (thread, &earlier)
+        if (!(*thread)->capture.states.count)
+            depart(subject, *thread);
+    VECTOR_DEINIT(&earlier);
+
+    subject->bound_changes = subject->threads.changes;
+    subject->must_bind = false;
+    subject->bind_due = backoff(subject->unsettled_since, now);
+}
+
+static void keep_threads_bound(struct subject *subject, uint64_t now)
+{
+    bool changed = subject->must_bind ||
+                   (subject->moved && python_threads_changed(&subject->states, &subject->runtime));
+    bool retry = subject->states.unsettled && subject->moved && now >= subject->bind_due;
+    if (changed || retry)
+        threads_relist(&subject->threads, now);
+    if (changed || subject->threads.changes != subject->bound_changes)
+        subject->unsettled_since = now;
+    else if (!retry)
+        return;
+    bind_threads(subject, now);
+}
+
+static void list_due_threads(struct subject *subject)
+{
+    subject->due.count = 0;
+    VECTOR_EACH (watched, &subject->threads.watched) {
+        struct subject_thread *thread = (*watched)->user;
+        if (thread && (*watched)->moved) {
+            VECTOR_PUSH(&subject->due, thread);
+            thread->outdated = false;
+        }
+    }
+    if (!subject->any_outdated)
+        return;
+    VECTOR_EACH (thread, &subject->python_threads) {
+        if ((*thread)->outdated)
+            VECTOR_PUSH(&subject->due, *thread);
+        (*thread)->outdated = false;
+    }
+    subject->any_outdated = false;
+}
+
+static void notice_exec_or_end(struct subject *subject, uint64_t now)
+{
+    struct process *process = &subject->process;
+    enum process_change change = process->mark_address       ? process_check(process)
+                                 : process_is_alive(process) ? PROCESS_UNCHANGED
+                                                             : PROCESS_ENDED;
+    if (change == PROCESS_UNCHANGED)
+        return;
+    leave_python(subject);
+    if (change == PROCESS_ENDED)
+        set_state(subject, SUBJECT_ENDED);
+    else
+        begin_program(subject, now);
+}
+
+void subject_look(struct subject *subject, uint64_t now)
+{
+    free_departed(subject);
+    if (subject->state == SUBJECT_ENDED || (now < subject->look_due && !subject->any_outdated))
+        return;
+    bool first = !subject->threads.all.count;
+    subject->moved = threads_look(&subject->threads, now);
+    if (first)
+        subject->first_cpu_time = subject->threads.cpu_time;
+    subject->moved_since_probe |= subject->moved;
+    if (subject->moved)
+        notice_exec_or_end(subject, now);
+    if (subject->state != SUBJECT_PYTHON && subject->state != SUBJECT_ENDED)
+        probe(subject, now);
+    if (subject->state != SUBJECT_PYTHON)
+        return;
+
+    keep_threads_bound(subject, now);
+    list_due_threads(subject);
+    if (subject->setting->may_reuse_looks)
+        subject->look_due =
+            now + MIN((now - subject->threads.steady_since) / REUSE_DIVISOR, LONGEST_REUSE);
+}
+
+void subject_retry(struct subject *subject, struct subject_thread *thread, bool stale)
+{
+    thread->outdated = subject->any_outdated = true;
+    subject->must_bind |= stale;
+}
+
+bool subject_thread_name(struct subject *subject, const struct subject_thread *thread,
+                         struct buffer *name)
+{
+    if (python_thread_name(&subject->names, &subject->runtime, thread->interpreter, thread->ident,
+                           name))
+        return true;
+    if (thread->tid == subject->process.pid)
+        buffer_add_string(name, "MainThread");
+    return thread->tid == subject->process.pid;
+}
+
+void subject_forget_names(struct subject *subject)
+{
+    if (subject->codes)
+        python_codes_clear(subject->codes);
+    VECTOR_EACH (thread, &subject->python_threads)
+        subject_retry(subject, *thread, false);
+}

@@ -1,0 +1,113 @@
+/* A process that we follow: whether it runs Python, and which of its threads need a new sample. */
+#pragma once
+
+#include "capture/capture.h"
+#include "profile/records.h"
+#include "runtime/python/codes.h"
+#include "runtime/python/thread_names.h"
+
+enum subject_state {
+    SUBJECT_SEARCHING, /* No Python has been found in it so far. */
+    SUBJECT_STARTING,  /* Python is loaded, and has not started. */
+    SUBJECT_PYTHON,
+    SUBJECT_REFUSED, /* `problem` says why: no permission, or an unsupported Python. */
+    SUBJECT_ENDED,
+};
+
+/* What the sampler saw last. It holds until the thread is due again. */
+struct observation {
+    enum {
+        OBSERVED_NOTHING, /* It has no Python frames, or was waiting and such were not wanted. */
+        OBSERVED_STACK,
+        OBSERVED_TORN,
+    } kind;
+    stack_id stack;
+    uint32_t flags; /* enum sample_flag */
+};
+
+/* A thread that has a Python thread state. */
+struct subject_thread {
+    struct capture capture; /* Its `thread` is NULL once this has departed. */
+    struct observation observation;
+    pid_t tid;
+    uint64_t ident;       /* threading.get_ident() */
+    uint64_t interpreter; /* The oldest one that it has entered. */
+    bool outdated;        /* It must be sampled even if it has not run. */
+
+    struct preempt_audit {
+        double expected, seen; /* Samples on a CPU. */
+        uint64_t distrusted_until;
+    } audit;
+
+    struct journal_thread {
+        labels_id labels;
+        struct observation open; /* What it has been doing since `first_tick`. */
+        uint64_t first_tick, first_time;
+        uint32_t name_looks;
+        bool name_is_due;
+    } journal;
+};
+
+typedef VECTOR(struct subject_thread *) subject_thread_list;
+
+struct subject {
+    struct process process;
+    struct threads threads;
+    enum subject_state state;
+    struct error problem;
+    pid_t parent;
+    char *command;
+    uint64_t first_cpu_time;
+    uint32_t descriptions; /* Rises when `state` or `command` changes. */
+
+    /* While the state is SUBJECT_PYTHON. */
+    struct python_runtime runtime;
+    struct python_codes *codes;
+    subject_thread_list python_threads; /* In the interpreter's order: the newest first. */
+
+    /* Set by each look. */
+    bool moved;
+    subject_thread_list due;      /* They may have another stack than at their last sample. */
+    subject_thread_list departed; /* They have ended, and are freed at the next look. */
+
+    struct journal_subject {
+        labels_id labels;
+        uint32_t descriptions;
+        bool was_there;
+        uint64_t described_at, counted_cpu_time;
+    } journal;
+    uint64_t children_listed, all_children_due; /* For the family. */
+
+    const struct subject_setting *setting;
+    struct python_threads states;
+    struct python_thread_names names;
+    uint64_t bound_changes;
+    bool must_bind, any_outdated, moved_since_probe;
+    uint64_t program_began, probe_due, unsettled_since, bind_due, look_due;
+};
+
+/* What all subjects share. It must outlive them. */
+struct subject_setting {
+    struct tables *tables;
+    struct snapshot *scratch;
+    bool plain_names;
+    bool may_reuse_looks; /* At high rates, a thread's state may be a little out of date. */
+};
+
+/* Fails only if there is no such living process. Look at it to learn more. */
+struct subject *subject_create(pid_t pid, const struct subject_setting *setting,
+                               struct error *error);
+void subject_destroy(struct subject *subject);
+
+/* Notices its threads' activity, its end, an exec, and the start of Python. */
+void subject_look(struct subject *subject, uint64_t now);
+
+/* Makes the thread due at the next look. With `stale`, the thread states are read again first. */
+void subject_retry(struct subject *subject, struct subject_thread *thread, bool stale);
+
+/* Appends the name that the threading module has for it, or would give the main thread. */
+bool subject_thread_name(struct subject *subject, const struct subject_thread *thread,
+                         struct buffer *name);
+
+/* Call when the tables have been emptied. */
+void subject_forget_names(struct subject *subject);

@@ -1,0 +1,136 @@
+"""Starts the programs in tests/targets, and runs the executable on them."""
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import slr
+
+TARGETS = Path(__file__).resolve().parent / "targets"
+PATIENCE = 60  # Seconds. It only bounds a test that is failing.
+
+
+def wait_for(condition, what="the condition"):
+    """Returns condition()'s first true value."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.005)
+    return value
+
+
+def state_of(pid, tid=None):
+    """R, S, D, T, Z and so on, or None if there is no such process."""
+    try:
+        return Path(f"/proc/{pid}/task/{tid or pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+
+
+def children_of(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for path in lists for child in path.read_text().split()]
+
+
+class Job(subprocess.Popen):
+    """A process in a group of its own, which is killed on leaving `with`. It talks in lines."""
+
+    def __init__(self, *command, **options):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        words = [os.fspath(w) if isinstance(w, os.PathLike) else str(w) for w in command]
+        super().__init__(words, start_new_session=True, **{**pipes, **options})
+
+    def __exit__(self, *exception):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)
+        super().__exit__(*exception)
+
+    def hear(self):
+        assert select.select([self.stdout], [], [], PATIENCE)[0], "the job said nothing"
+        line = self.stdout.readline()
+        assert line, "the job closed its output"
+        return line.decode().rstrip("\n")
+
+    def tell(self, line=""):
+        self.stdin.write(f"{line}\n".encode())
+
+    def ask(self, line=""):
+        self.tell(line)
+        return self.hear()
+
+    def await_sleep(self):
+        tasks = Path(f"/proc/{self.pid}/task")
+        wait_for(lambda: all(state_of(self.pid, t.name) != "R" for t in tasks.iterdir()), "sleep")
+
+
+@contextlib.contextmanager
+def started(python, target, *arguments, **options):
+    """Runs tests/targets/TARGET until it has printed its first line, which is `job.greeting`."""
+    with Job(python, "-u", TARGETS / target, *arguments, **options) as job:
+        job.greeting = job.hear()
+        yield job
+
+
+def call(sidelight, *arguments, status=0, **options):
+    """Runs the executable to its end. `status` is the one expected, or None for any."""
+    words = [os.fspath(w) if isinstance(w, os.PathLike) else str(w) for w in arguments]
+    options = {"capture_output": True, "text": True, "stdin": subprocess.DEVNULL, **options}
+    result = subprocess.run([sidelight, *words], timeout=PATIENCE * 2, check=False, **options)
+    assert status is None or result.returncode == status, result.stderr
+    return result
+
+
+def record(sidelight, folder, *arguments):
+    """`sidelight record` into a .slr file, read back."""
+    path = folder / "recorded.slr"
+    path.unlink(missing_ok=True)
+    call(sidelight, "record", "-o", path, *arguments)
+    return slr.read(path)
+
+
+class Recorder(Job):
+    """`sidelight record` in the background, for tests that wait until it has seen enough."""
+
+    def __init__(self, sidelight, folder, *arguments, **options):
+        self.path = folder / "growing.slr"
+        self.path.unlink(missing_ok=True)
+        options = {"stderr": subprocess.PIPE, **options}
+        super().__init__(sidelight, "record", "-o", self.path, *arguments, **options)
+
+    def so_far(self):
+        started_writing = self.path.exists() and self.path.stat().st_size >= len(slr.HEADER)
+        return slr.read(self.path) if started_writing else slr.Recording()
+
+    def until(self, condition):
+        """Waits until the recording so far meets the condition."""
+
+        def met():
+            ended = self.poll() is not None
+            if condition(self.so_far()):
+                return True
+            assert not ended, self.stderr.read().decode()
+            time.sleep(0.05)
+            return False
+
+        wait_for(met, "samples")
+
+    def finish(self):
+        self.send_signal(signal.SIGINT)
+        assert self.wait(PATIENCE) == 0, self.stderr.read().decode()
+        return slr.read(self.path)
+
+
+def count(recording, flags=0):
+    return sum(recording.stacks(flags).values())
+
+
+def record_until(sidelight, folder, condition, *arguments):
+    """Records until the condition holds; a number asks for that many samples."""
+    wanted = condition if callable(condition) else lambda so_far: count(so_far) >= condition
+    with Recorder(sidelight, folder, *arguments) as recorder:
+        recorder.until(wanted)
+        return recorder.finish()

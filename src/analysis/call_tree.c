@@ -10,7 +10,7 @@ struct builder {
     struct call_tree_shape shape;
     struct frame_merger merger;
     VECTOR(struct stack_node) nodes; /* A parent comes before its children. */
-    struct map node_index;
+    struct stack_index node_index;
 
     struct placement {
         uint32_t base, node;
@@ -20,14 +20,12 @@ struct builder {
 
 static uint32_t add_node(struct builder *builder, uint32_t parent, frame_id frame)
 {
-    frame = frame_merger_choose(&builder->merger, frame);
-    uint32_t node = map_get(&builder->node_index, map_key(parent, frame));
-    if (!node) {
-        node = (uint32_t)builder->nodes.count;
-        VECTOR_PUSH(&builder->nodes, (struct stack_node){parent, frame});
-        map_set(&builder->node_index, map_key(parent, frame), node);
-    }
-    return node;
+    struct stack_node node = {parent, frame_merger_choose(&builder->merger, frame)};
+    uint32_t id =
+        stack_index_intern(&builder->node_index, builder->nodes.items, builder->nodes.count, node);
+    if (id == builder->nodes.count)
+        VECTOR_PUSH(&builder->nodes, node);
+    return id;
 }
 
 static uint32_t add_stack(struct builder *builder, uint32_t base, stack_id stack)
@@ -62,6 +60,7 @@ static void add_tallies(struct builder *builder, uint32_t *leaves)
 {
     struct aggregate *aggregate = builder->aggregate;
     SCOPED_FREE stack_id *roots = find_roots(aggregate, builder->shape);
+    stack_index_deinit(&aggregate->tables.stack_index); /* To make room for ours. */
     builder->placements = heap_allocate(aggregate->tables.stacks.count, sizeof(struct placement));
     for (size_t i = 0; i < aggregate->tallies.count; i++) {
         const struct tally *tally = &aggregate->tallies.items[i];
@@ -70,7 +69,7 @@ static void add_tallies(struct builder *builder, uint32_t *leaves)
                 add_stack(builder, add_stack(builder, 0, roots[tally->origin]), tally->stack);
     }
     free(builder->placements);
-    map_deinit(&builder->node_index);
+    stack_index_deinit(&builder->node_index);
     VECTOR_DEINIT(&builder->path);
 }
 

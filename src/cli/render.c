@@ -1,6 +1,7 @@
 #include "cli/render.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -89,6 +90,8 @@ bool render_recording(int descriptor, const char *name, const struct render_requ
 {
     if (!render_check_output(request->format, output, error))
         return false;
+    /* Left alone, glibc raises this, and the large arrays of each step stay ours once freed. */
+    mallopt(M_MMAP_THRESHOLD, 128 * KIB);
     struct stat status;
     struct rendering rendering = {
         .recording = {.descriptor = descriptor, .name = name, .report_progress = show_progress},

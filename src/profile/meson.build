@@ -1,1 +1,1 @@
-sources += files('slr_reader.c', 'slr_writer.c', 'tables.c')
+sources += files('slr_reader.c', 'slr_writer.c', 'stack_index.c', 'tables.c')

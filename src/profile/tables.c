@@ -26,7 +26,7 @@ void tables_deinit(struct tables *tables)
     VECTOR_DEINIT(&tables->labels);
     map_deinit(&tables->string_index);
     map_deinit(&tables->frame_index);
-    map_deinit(&tables->stack_index);
+    stack_index_deinit(&tables->stack_index);
     map_deinit(&tables->label_index);
 }
 
@@ -36,7 +36,7 @@ size_t tables_size(const struct tables *tables)
     const size_t allocation = 24;
     return tables->string_bytes + tables->strings.count * (allocation + index_entry) +
            tables->frames.count * (sizeof(struct frame) + index_entry) +
-           tables->stacks.count * (sizeof(struct stack_node) + index_entry) +
+           tables->stacks.count * (sizeof(struct stack_node) + 2 * sizeof(stack_id)) +
            tables->labels.count * (sizeof(struct label_node) + index_entry);
 }
 
@@ -107,13 +107,11 @@ frame_id tables_add_marker(struct tables *tables, const char *name)
 
 stack_id tables_add_stack(struct tables *tables, stack_id parent, frame_id frame)
 {
-    uint64_t key = map_key(parent, frame);
-    stack_id id = map_get(&tables->stack_index, key);
-    if (!id) {
-        id = (stack_id)tables->stacks.count;
-        VECTOR_PUSH(&tables->stacks, (struct stack_node){parent, frame});
-        map_set(&tables->stack_index, key, id);
-    }
+    struct stack_node node = {parent, frame};
+    stack_id id =
+        stack_index_intern(&tables->stack_index, tables->stacks.items, tables->stacks.count, node);
+    if (id == tables->stacks.count)
+        VECTOR_PUSH(&tables->stacks, node);
     return id;
 }
 

@@ -10,6 +10,7 @@
 
 #include "base/map.h"
 #include "base/vector.h"
+#include "profile/stack_index.h"
 
 typedef uint32_t string_id;
 typedef uint32_t frame_id;
@@ -42,11 +43,6 @@ struct frame {
     uint32_t flags;      /* enum frame_flag */
 };
 
-struct stack_node {
-    stack_id parent; /* The callers. */
-    frame_id frame;  /* The leaf. */
-};
-
 /* A label set is its parent's labels and one more, which hides a parent's label of that key. */
 struct label_node {
     labels_id parent;
@@ -62,7 +58,8 @@ struct tables {
     VECTOR(struct label_node) labels;
 
     size_t string_bytes;
-    struct map string_index, frame_index, stack_index, label_index;
+    struct map string_index, frame_index, label_index;
+    struct stack_index stack_index;
 };
 
 void tables_init(struct tables *tables);

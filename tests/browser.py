@@ -1,4 +1,4 @@
-"""Drives Chromium. `open_page` fails a test whose page raises, opens a dialog or makes a request."""
+"""Drives Chromium. `open_page` fails if the page raises, opens a dialog or makes a request."""
 
 import functools
 import threading

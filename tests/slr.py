@@ -286,7 +286,9 @@ class Segment:
             self.recording.counters.append(count)
         else:
             labels, name, attributes = fields
-            event = Event(self.time, self.strings[name], self.labels[attributes], self.labels[labels])
+            event = Event(
+                self.time, self.strings[name], self.labels[attributes], self.labels[labels]
+            )
             self.recording.events.append(event)
 
 

@@ -43,10 +43,6 @@ static struct recorded_process *add_process(struct processes *processes, int64_t
 static void describe(struct recorded_process *process, const struct tables *tables,
                      const struct event *event)
 {
-    /* A later segment repeats what an exec may have replaced since. */
-    if (event->time < process->changed)
-        return;
-    process->changed = event->time;
     if (process->ppid == NOT_MEASURED)
         process->ppid = tables_number_label(tables, event->attributes, "ppid", NOT_MEASURED);
     const char *command = tables_label(tables, event->labels, LABEL_PROCESS);

@@ -15,7 +15,7 @@ struct recorded_process {
     int64_t peak_rss_bytes;
     const char *command; /* The last one seen. These two belong to the tables, and may be NULL. */
     const char *runtime;
-    uint64_t start, changed, end; /* `changed` is the time of the latest description. */
+    uint64_t start, end;
     bool ended;
     process_id parent;      /* Set by processes_link. Following it always comes to an end. */
     process_id predecessor; /* The earlier owner of the pid. */

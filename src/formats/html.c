@@ -3,7 +3,6 @@
 
 #include "base/heap.h"
 #include "base/scope.h"
-#include "base/text.h"
 #include "formats/format.h"
 #include "formats/gzip_writer.h"
 #include "formats/markup.h"
@@ -54,21 +53,14 @@ static void number_frames(struct report *report)
     }
 }
 
-static void write_printable(struct json_writer *json, const char *text)
-{
-    SCOPED(buffer_deinit) struct buffer printable = {0};
-    text_add_printable(&printable, text);
-    json_string(json, buffer_string(&printable));
-}
-
 static void write_function(struct report *report, frame_id id)
 {
     const struct tables *tables = &report->aggregate->tables;
     const struct frame *frame = &tables->frames.items[id];
     struct json_writer *json = &report->json;
     json_begin_array(json);
-    write_printable(json, id ? tables_string(tables, frame->name) : "all");
-    write_printable(json, frame_shown_file(tables, frame, report->options->full_filenames));
+    json_string(json, id ? tables_string(tables, frame->name) : "all");
+    json_string(json, frame_shown_file(tables, frame, report->options->full_filenames));
     json_unsigned(json, report->options->lines == LINES_NONE ? 0 : frame->first_line);
     json_unsigned(json, frame_category(frame));
     json_end_array(json);

@@ -1,5 +1,9 @@
 # Each name is a cmocka program, test_NAME.c, linked with everything but src/cli.
 unit_tests = [
+  'base',
+  'json_writer',
+  'slr',
+  'tables',
 ]
 
 cmocka = dependency('cmocka')

@@ -1,5 +1,7 @@
 /** What src/formats/html.c puts in the page, unpacked into typed columns. */
 
+import { printable } from "./wording";
+
 export interface Summary {
   readonly labels: Readonly<Record<string, string>>;
   readonly start_unix_seconds: number | null;
@@ -121,7 +123,9 @@ function readTree(columns: Varints, size: number): Tree {
 }
 
 export async function loadProfile(): Promise<Profile> {
-  const description = JSON.parse(embedded("description")) as Description;
+  const description = JSON.parse(embedded("description"), (_, value: unknown) =>
+    typeof value === "string" ? printable(value) : value,
+  ) as Description;
   const { summary, outcome, torn, nodeCount, frameLines } = description;
   const functions = description.functions.map(([name, file, line, category]) => ({
     name,

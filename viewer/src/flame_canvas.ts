@@ -166,9 +166,12 @@ export class FlameCanvas {
     const measure = (text: string) => context.measureText(text).width;
     const room = box.width - 2 * TEXT_INSET;
     const middle = box.top + ROW_HEIGHT / 2;
-    const name = fit(frame.func.name, room, measure);
+    const { name: qualified } = frame.func;
+    // In a narrow box, a method's own name says more than the start of its class's.
+    const bare = frame.func.file ? qualified.slice(qualified.lastIndexOf(".") + 1) : qualified;
+    const name = measure(qualified) <= room ? qualified : fit(bare, room, measure);
     context.fillText(name, box.left + TEXT_INSET, middle);
-    if (name !== frame.func.name) return;
+    if (name !== qualified) return;
 
     const used = measure(name) + 7;
     const whole = place(frame.func.file, frame.line);

@@ -2,7 +2,7 @@
 
 import type { Profile, Summary } from "./data";
 import { element } from "./dom";
-import { count, duration } from "./wording";
+import { count, duration, printable } from "./wording";
 
 function tone({ kind, exit_code }: Summary["outcome"]): string {
   if (kind === "running" || (kind === "exited" && exit_code === null)) return "plain";
@@ -13,7 +13,7 @@ function tone({ kind, exit_code }: Summary["outcome"]): string {
 function samplesText({ kept, lost }: Summary["samples"]): string {
   const reasons = Object.entries(lost).filter(([, value]) => value);
   const sum = reasons.reduce((total, [, value]) => total + value, 0);
-  const detail = reasons.map(([reason, value]) => `${count(value)} ${reason}`).join(", ");
+  const detail = reasons.map(([reason, value]) => `${count(value)} ${printable(reason)}`).join(", ");
   return `${count(kept)} kept, ${count(sum)} lost${detail && ` (${detail})`}`;
 }
 
@@ -39,7 +39,7 @@ export function header({ summary, outcome, torn }: Profile): HTMLElement {
 
   const list = element("dl", { id: "facts" });
   for (const [name, value] of facts(summary)) {
-    list.append(element("div", {}, element("dt", {}, name), element("dd", {}, value)));
+    list.append(element("div", {}, element("dt", {}, printable(name)), element("dd", {}, value)));
   }
   const noteList = element("ul", { id: "notes" });
   for (const note of notes) noteList.append(element("li", {}, note));

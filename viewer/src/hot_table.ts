@@ -4,7 +4,7 @@ import { element } from "./dom";
 import type { FunctionCost } from "./layout";
 import { swatch } from "./palette";
 import type { State } from "./state";
-import { count, percent, place } from "./wording";
+import { percent, place, samples } from "./wording";
 
 const ROW_LIMIT = 30;
 
@@ -13,7 +13,7 @@ function costCells(value: number, whole: number): HTMLElement[] {
   return [
     element("td", { class: "number share" }, percent(value, whole)),
     element("td", { class: "bar" }, element("div", {}, bar)),
-    element("td", { class: "number" }, count(value)),
+    element("td", { class: "count" }, samples(value)),
   ];
 }
 
@@ -41,9 +41,9 @@ function head(): HTMLElement[] {
     element("th", {}, "Hottest functions"),
     element("th", {}, "Defined at"),
     element("th", { class: "number", title: "In the function itself" }, "Self"),
-    element("th", { class: "number", colspan: "2" }, "Samples"),
+    element("th", { colspan: "2" }),
     element("th", { class: "number", title: "In the function or what it calls" }, "Total"),
-    element("th", { class: "number", colspan: "2" }, "Samples"),
+    element("th", { colspan: "2" }),
   ];
   return [element("colgroup", {}, ...columns), element("thead", {}, element("tr", {}, ...cells))];
 }

@@ -21,6 +21,14 @@ export function duration(seconds: number): string {
   return `${count(Math.floor(whole / 3600))} h ${count(Math.floor(whole / 60) % 60)} min`;
 }
 
+/** Spells out control characters, line separators and overrides of direction. */
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (character) => {
+    const digits = character.charCodeAt(0).toString(16).padStart(2, "0");
+    return `\\${digits.length > 2 ? "u" : "x"}${digits}`;
+  });
+}
+
 /** `file:line`, or as much of that as is known. */
 export function place(file: string, line: number): string {
   return file && line ? `${file}:${String(line)}` : file;

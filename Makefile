@@ -35,7 +35,7 @@ test-quick: venv all test-unit ## The daily subset: one interpreter, no browser,
 test-unit: sanitized ## The C unit tests, under ASan and UBSan
 	meson test -C $(SANITIZED) --no-rebuild --print-errorlogs
 
-test-sanitized: venv sanitized ## The end-to-end tests marked `sanitized`, under ASan and UBSan
+test-sanitized: test-tools sanitized ## The end-to-end tests marked `sanitized`, under ASan and UBSan
 	SIDELIGHT=$(SANITIZED)/sidelight $(PYTEST) -m sanitized $(ARGS)
 
 test-tools:

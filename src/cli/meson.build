@@ -21,4 +21,8 @@ cli_sources = files(
   'sampling_options.c',
   'session.c',
   'supervisor.c',
+  'terminal.c',
+  'top.c',
+  'top_screen.c',
+  'top_table.c',
 )

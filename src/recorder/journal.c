@@ -247,6 +247,8 @@ void journal_tick(struct journal *journal, struct family *family, uint64_t now, 
     journal->unwritten_losses[LOST_LATE] += skipped * MAX(open_before, journal->open_count);
     if (cut != CUT_NONE)
         count_losses(journal, now);
+    if (cut == CUT_ALL)
+        journal->written_ticks = journal->ticks;
     journal->ticks++;
     journal->last_tick = now;
 }
@@ -260,4 +262,5 @@ void journal_end_segment(struct journal *journal, struct family *family, uint64_
             count_subject(journal, *subject, now);
     }
     count_losses(journal, now);
+    journal->written_ticks = journal->ticks;
 }

@@ -37,6 +37,7 @@ struct journal {
     labels_id labels;
 
     uint64_t ticks, last_tick; /* How many there have been, and the time of the last. */
+    uint64_t written_ticks;    /* Up to here, no sample is held back. */
     uint64_t open_count;       /* The samples that each tick is worth at present. */
     uint64_t unwritten_losses[LOSS_REASONS];
     uint64_t kept, lost;

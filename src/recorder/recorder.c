@@ -117,9 +117,7 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
         if (tick.due >= end)
             return RECORDER_TIME_UP;
 
-        enum journal_cut cut = now < flush_due                                ? CUT_NONE
-                               : now < sleepers_due && !recorder->output.live ? CUT_DUE
-                                                                              : CUT_ALL;
+        enum journal_cut cut = now < flush_due ? CUT_NONE : now < sleepers_due ? CUT_DUE : CUT_ALL;
         family_look(&recorder->family, now);
         sampler_observe(sampler, &recorder->family, now, !tick.skipped);
         journal_tick(journal, &recorder->family, now, tick.skipped, cut);
@@ -132,8 +130,9 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
         note_fallback(recorder, sampler, now);
         if (!flush(recorder, error))
             return RECORDER_FAILED;
-        flush_due = now + FLUSH_INTERVAL;
-        if (cut == CUT_ALL)
+        uint64_t live_interval = recorder->output.live_interval;
+        flush_due = now + (live_interval ? live_interval : FLUSH_INTERVAL);
+        if (cut == CUT_ALL && !live_interval)
             sleepers_due = now + SLEEPER_FLUSH_INTERVAL;
     }
 }

@@ -11,7 +11,8 @@ struct recorder_output {
     /* These take the sink's context, and may be NULL. A failure to flush ends the recording. */
     bool (*flush)(void *context, struct error *error);
     void (*end_segment)(void *context); /* The tables are emptied next. */
-    bool live; /* It shows the present, so sleepers' samples are not held back. */
+    /* If set, every sample so far is written and flushed this often, for a live display. */
+    uint64_t live_interval;
 };
 
 struct recorder_options {

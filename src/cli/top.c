@@ -1,0 +1,213 @@
+/* sidelight top: a live table of functions, as py-spy's. */
+#include <ctype.h>
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/heap.h"
+#include "base/scope.h"
+#include "cli/arguments.h"
+#include "cli/message.h"
+#include "cli/output.h"
+#include "cli/render.h"
+#include "cli/session.h"
+#include "cli/top_screen.h"
+
+#define POLL_INTERVAL (50 * MILLISECOND)
+
+static const struct terminal_size snapshot_size = {.columns = 4096, .rows = 30};
+
+static const struct option_spec option_delay = {"delay", 0, "SECONDS",
+                                                "Time between updates; 1 by default", NULL};
+
+struct top {
+    struct sampling sampling;
+    uint64_t delay;
+    bool full_filenames;
+
+    struct top_table *table;
+    struct top_screen screen;
+    struct terminal terminal;
+    uint64_t windows_shown;
+    int write_failure;
+};
+
+static void draw(struct top *top)
+{
+    SCOPED(buffer_deinit) struct buffer lines = {0};
+    bool interactive = top->screen.interactive;
+    top_screen_draw(&top->screen, top->table, interactive ? terminal_size() : snapshot_size,
+                    &lines);
+    buffer_add_byte(&lines, '\n');
+    if (!(interactive ? terminal_show(lines.data)
+                      : file_write(STDOUT_FILENO, lines.data, lines.length)))
+        top->write_failure = errno;
+}
+
+static bool has_news(struct top *top)
+{
+    pthread_mutex_lock(&top->table->lock);
+    bool news = top->windows_shown != top->table->windows;
+    top->windows_shown = top->table->windows;
+    pthread_mutex_unlock(&top->table->lock);
+    return news;
+}
+
+/* Returns false to quit. */
+static bool take_key(struct top *top)
+{
+    unsigned char typed = 0;
+    if (read(STDIN_FILENO, &typed, 1) != 1)
+        return false;
+    struct top_screen *screen = &top->screen;
+    int key = tolower(typed);
+    if (key >= '1' && key < '1' + TOP_COLUMNS)
+        screen->order = (enum top_column)(key - '1');
+    else if (key == 'l')
+        screen->detail = screen->detail == TOP_LINES ? TOP_FUNCTIONS : TOP_LINES;
+    else if (key == 'r')
+        top_table_reset(top->table);
+    else if (key == '?' || key == 'x')
+        screen->shows_help = key == '?' && !screen->shows_help;
+    return key != 'q';
+}
+
+static void suspend(struct top *top)
+{
+    if (top->screen.interactive)
+        terminal_leave(&top->terminal);
+    raise(SIGSTOP);
+    if (top->screen.interactive)
+        terminal_enter(&top->terminal);
+}
+
+/* Returns whether a signal ended it. */
+static bool show(struct top *top, struct session *session)
+{
+    for (bool changed = true; !top->write_failure;) {
+        if (has_news(top) || (changed && top->screen.interactive))
+            draw(top);
+        int signal = 0;
+        int keys = top->terminal.has_keys ? STDIN_FILENO : -1;
+        enum session_event event = session_wait(session, POLL_INTERVAL, keys, &signal);
+        if (event == SESSION_OVER || (event == SESSION_INPUT && !take_key(top)))
+            break;
+        if (session_is_farewell(signal))
+            return true;
+        if (signal == SIGTSTP)
+            suspend(top);
+        changed = event != SESSION_TIMEOUT;
+    }
+    return false;
+}
+
+static int follow(struct top *top, struct session *session)
+{
+    struct error error;
+    if (!session_start(session, top_table_output(top->table, top->delay), &error))
+        return sampling_failure(&top->sampling, &error);
+    if (top->screen.interactive)
+        terminal_enter(&top->terminal);
+    bool signaled = show(top, session);
+    if (top->screen.interactive)
+        terminal_leave(&top->terminal);
+    if (!session_finish(session, &error) || !session_found_python(session, &error))
+        return sampling_failure(&top->sampling, &error);
+
+    /* The last figures stay in sight, also after the screen has been given back. */
+    bool unseen = has_news(top) || top->screen.interactive;
+    top->screen.interactive = false;
+    if (unseen && session->job_ended && !top->write_failure)
+        draw(top);
+    if (top->write_failure && top->write_failure != EPIPE) {
+        error_set_errno(&error, top->write_failure, "cannot write to standard output");
+        return message_failure(&error);
+    }
+    const struct launch *launch = session->launch;
+    if (session->job_ended)
+        message_print("process %d ended", launch ? launch->job : top->sampling.pids.items[0]);
+    else if (launch && !signaled)
+        message_print("waiting for the command to end; Ctrl-C interrupts it");
+    return EXIT_DONE;
+}
+
+static int top_with(struct top *top, const struct launch *launch)
+{
+    struct error error;
+    struct view view = sampling_view(&top->sampling);
+    /* The header counts the threads that wait, too. */
+    top->sampling.recorder.heading.waiting = true;
+    SCOPED(session_destroy)
+    struct session *session = session_create(&top->sampling, launch, &error);
+    if (!session)
+        return sampling_failure(&top->sampling, &error);
+    top->table = heap_allocate(1, sizeof *top->table);
+    top_table_init(top->table, &session->recorder, view, top->full_filenames);
+    int status = follow(top, session);
+    if (!session->stuck) {
+        top_table_deinit(top->table);
+        free(top->table);
+    }
+    return status;
+}
+
+static void top_launched(void *top, const struct launch *launch)
+{
+    if (launch->job && !launch->start_failure)
+        top_with(top, launch);
+}
+
+static void top_deinit(struct top *top)
+{
+    sampling_deinit(&top->sampling);
+}
+
+static int run_top(const struct arguments *arguments)
+{
+    SCOPED(top_deinit) struct top top = {0};
+    struct error error;
+    double delay = 1;
+    if (!sampling_parse(&top.sampling, arguments, &error) ||
+        !arguments_number(arguments, &option_delay, 0.01, 86400, &delay, &error))
+        return message_usage(&error);
+    top.delay = (uint64_t)(delay * (double)SECOND);
+    top.full_filenames = arguments_count(arguments, &option_full_filenames);
+    top.screen = (struct top_screen){.title = top.sampling.title,
+                                     .subprocesses = top.sampling.recorder.subprocesses,
+                                     .interactive = terminal_is_available(),
+                                     .order = TOP_OWN_TIME};
+    if (!top.sampling.program)
+        return top_with(&top, NULL);
+
+    SCOPED_CLOSE int captured = top.screen.interactive ? output_open_scratch("-", &error) : -1;
+    if (top.screen.interactive && captured < 0)
+        return message_failure(&error);
+    return launch_run(&(struct launch_options){top.sampling.program, true, captured}, top_launched,
+                      &top);
+}
+
+const struct command command_top = {
+    .name = "top",
+    .summary = "Show a live table of the functions that take the time",
+    .usage = "[OPTIONS] (-p PID | -- COMMAND)",
+    .description =
+        "%Own is the time in a function itself since the last update, where 100% is one\n"
+        "thread; %Total includes what it calls. OwnTime and TotalTime add up since the\n"
+        "start. Keys 1 to 4 sort, L switches to lines, R resets, and Q quits.\n"
+        "\n"
+        "When the output is not a terminal, each update is printed as plain text. On a\n"
+        "terminal, a launched command has no input, and its output is shown at the end.\n",
+    .examples = "# What a running job is doing now\n"
+                "sidelight top -p 1234\n"
+                "# A snapshot of a job and its workers every ten seconds, into a log\n"
+                "sidelight top -s -p 1234 --delay 10 >> top.log\n",
+    .options = (const struct option_spec *const[]){&option_pid, &option_rate, &option_delay,
+                                                   &option_subprocesses, &option_idle, &option_gil,
+                                                   &option_full_filenames, &option_engine,
+                                                   &option_nonblocking, &option_native,
+                                                   &option_type_check, NULL},
+    .takes_program = true,
+    .run = run_top,
+};

@@ -1,0 +1,26 @@
+/* What `top` looks like. */
+#pragma once
+
+#include "cli/terminal.h"
+#include "cli/top_table.h"
+
+enum top_column {
+    TOP_OWN_SHARE,
+    TOP_TOTAL_SHARE,
+    TOP_OWN_TIME,
+    TOP_TOTAL_TIME,
+    TOP_COLUMNS,
+};
+
+struct top_screen {
+    const char *title;
+    bool subprocesses;
+    bool interactive; /* With emphasis, and a line about the keys. */
+    bool shows_help;
+    enum top_column order;
+    enum top_detail detail;
+};
+
+/* Appends lines that fit `size`. It takes the table's lock. */
+void top_screen_draw(const struct top_screen *screen, struct top_table *table,
+                     struct terminal_size size, struct buffer *out);

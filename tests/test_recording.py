@@ -3,6 +3,8 @@
 import json
 import random
 import struct
+import subprocess
+from collections import Counter
 
 import pytest
 import zstandard
@@ -158,3 +160,17 @@ def test_altered_records_never_crash(sidelight, form):
         writer.flush()
         statuses.add(run(sidelight, "-", "-st", "-f", form, input=bytes(writer.data)).returncode)
     assert statuses == {0, 1}
+
+
+def test_both_readers_agree_on_a_real_recording(sidelight, one_python, tmp_path):
+    job = "import time\nwhile time.process_time() < 0.3: pass"
+    command = [sidelight, "run", "-o", tmp_path / "out", "--", one_python.path, "-c", job]
+    subprocess.run(command, check=True, capture_output=True)
+    recording = slr.read(tmp_path / "out")
+    done = run(sidelight, tmp_path / "out", "-f", "raw", "--nolineno")
+    ours = Counter()
+    for stack, count in reports.parse_raw(done.stdout).items():
+        if stack != "<no frames>":
+            ours[tuple(frame.split(" (")[0] for frame in stack.split(";"))] += count
+    assert ours == {names: n for names, n in recording.stacks(slr.RUNNING).items() if names}
+    assert ours["<module>",] and not recording.torn

@@ -133,6 +133,7 @@ def test_wall_time_needs_waiting_samples(sidelight, tmp_path):
     writer.sample(0, [reports.LOAD])
     recording = writer.save(tmp_path / "a.slr")
     assert "--idle" in complaint(run(sidelight, recording, "--view", "wall"), 1)
+    assert run(sidelight, recording, "--view", "wall", "-f", "slr").stdout == writer.data
 
 
 @pytest.mark.sanitized

@@ -75,7 +75,8 @@ static bool render(struct rendering *rendering, const struct render_request *req
     bool keeps_labels = request->format->needs_labels || options->threads || options->processes;
     if (!recording_load(recording, keeps_labels, error))
         return false;
-    if (options->view.flags == VIEW_WALL.flags && recording->aggregate.summary.omits_waiting) {
+    bool shows_wall = options->view.flags == VIEW_WALL.flags && request->format != &format_slr;
+    if (shows_wall && recording->aggregate.summary.omits_waiting) {
         error_set(error, "cannot show wall time from %s: only running threads were sampled",
                   recording->name);
         return error_advise(error, "use --view cpu, or record again with --idle");

@@ -1,0 +1,30 @@
+"""Threads that run or wait, with the GIL or without, as the arguments ask."""
+
+import ctypes
+import hashlib
+import sys
+import threading
+import time
+
+
+def spin():
+    while True:
+        pass
+
+
+def hash_without_gil():
+    hashlib.pbkdf2_hmac("sha256", b"password", b"salt", 2**31 - 1)
+
+
+def sleep():
+    time.sleep(3600)
+
+
+def sleep_with_gil():
+    sys.stdin.readline()
+    ctypes.PyDLL(None).sleep(3600)
+
+
+for name in sys.argv[1:]:
+    threading.Thread(target=globals()[name], name=name).start()
+print("ready")

@@ -1,0 +1,196 @@
+"""Stacks, on every interpreter, against what the target itself says or is built to do."""
+
+import json
+import re
+from collections import Counter
+
+import pytest
+
+import slr
+from harness import TARGETS, Recorder, count, record_until, started
+
+ENGINES = ["preempt", "read"]
+
+
+def last_stacks(recording):
+    return {
+        sample.labels.get("thread"): [[f.name, f.file, f.line] for f in sample.stack]
+        for sample in recording.samples
+    }
+
+
+def by_leaf(recording):
+    """For each leaf function, how many samples had each pair of (on a CPU, holds the GIL)."""
+    found = {}
+    for sample in recording.samples:
+        states = found.setdefault(sample.names[-1], Counter())
+        states[sample.running, sample.gil] += sample.count
+    return found
+
+
+def seen(recording, leaf, flags=0):
+    return sum(n for names, n in recording.stacks(flags).items() if names[-1] == leaf)
+
+
+@pytest.mark.sanitized
+def test_sleepers_that_move_show_what_python_shows(sidelight, python, tmp_path):
+    with (
+        started(python, "parked.py") as job,
+        Recorder(sidelight, tmp_path, "-p", job.pid, "--idle", "-r", 500) as recorder,
+    ):
+        expected = []
+        for command in ["stay"] + ["move"] * 17:
+            expected.append(json.loads(job.ask(command)))
+        recorder.until(lambda so_far: expected[-1].items() <= last_stacks(so_far).items())
+        recording = recorder.finish()
+
+    for name in expected[0]:
+        history = [
+            [[f.name, f.file, f.line] for f in sample.stack]
+            for sample in recording.samples
+            if sample.labels.get("thread") == name and sample.names[-1] == "park"
+        ]
+        places = [step[name] for step in expected]
+        assert all(stack in places for stack in history)
+        # It may have been kept from a CPU through one or two of the short stays.
+        assert sum(place in history for place in places) > len(places) * 2 // 3
+
+
+def test_a_sleeper_that_wakes_after_a_long_rest_is_seen(sidelight, one_python, tmp_path):
+    with (
+        started(one_python, "parked.py") as job,
+        Recorder(sidelight, tmp_path, "-p", job.pid, "--idle") as recorder,
+    ):
+        for _ in range(2):
+            # Long enough for its threads to be watched no longer.
+            rested = max((s.time for s in recorder.so_far().samples), default=0) + 2 * slr.SECOND
+            recorder.until(lambda so_far, t=rested: any(s.time > t for s in so_far.samples))
+            moved = json.loads(job.ask("move"))
+            recorder.until(lambda so_far, m=moved: m.items() <= last_stacks(so_far).items())
+        assert moved.items() <= last_stacks(recorder.finish()).items()
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_running_waiting_and_the_gil(sidelight, python, tmp_path, engine):
+    def enough(so_far):
+        return all(seen(so_far, name, slr.RUNNING) >= 30 for name in ("spin", "hash_without_gil"))
+
+    with started(python, "activities.py", "sleep", "hash_without_gil", "spin") as job:
+        options = ["-p", job.pid, "--idle", "-r", 500, "--engine", engine]
+        recording = record_until(sidelight, tmp_path, enough, *options)
+    states = by_leaf(recording)
+    assert states["spin"][True, True] > 10 * states["spin"][True, False]
+    assert states["hash_without_gil"][True, False] > 10 * states["hash_without_gil"][True, True]
+    assert states["sleep"][False, False] > 10 * (states["sleep"].total() - states["sleep"][False, False])
+    assert {s.labels["thread"] for s in recording.samples if s.names[-1] == "spin"} == {"spin"}
+    assert recording.events_of("start")[0].attributes["engine"] == engine
+
+
+def test_a_thread_can_wait_and_hold_the_gil(sidelight, python, tmp_path):
+    def holders(so_far):
+        return {s.names[-1] for s in so_far.samples if s.gil and not s.running and s.count > 5}
+
+    with started(python, "activities.py", "sleep", "sleep_with_gil") as job:
+        job.await_sleep()
+        job.tell()
+        recording = record_until(sidelight, tmp_path, holders, "-p", job.pid, "--idle")
+    assert holders(recording) == {"sleep_with_gil"}
+
+
+def test_garbage_collection_is_a_frame_of_the_collecting_thread(sidelight, python, tmp_path):
+    with started(python, "collecting.py", "collect") as job:
+        recording = record_until(
+            sidelight, tmp_path, lambda so_far: seen(so_far, "<gc>") >= 50, "-p", job.pid, "-i", "-r", 500
+        )
+    collecting = {names for names in recording.stacks() if "<gc>" in names}
+    assert collecting == {("<module>", "collect", "<gc>")}
+    assert seen(recording, "<gc>") > seen(recording, "collect")
+
+
+def test_a_finalizer_is_never_the_collectors_caller(sidelight, python, tmp_path):
+    with started(python, "collecting.py", "finalize") as job:
+        recording = record_until(sidelight, tmp_path, 20, "-p", job.pid, "-r", 500)
+    finalizer = "Cycle.__del__" if python.version >= (3, 11) else "__del__"
+    # Without a GIL, these versions do not tell which thread collects once the others run again.
+    marker = () if python.free_threaded and python.version < (3, 15) else ("<gc>",)
+    assert set(recording.stacks()) == {("<module>", "finalize", *marker, finalizer)}
+
+
+@pytest.mark.parametrize("activity", ["spin", "sleep"])
+def test_ten_thousand_frames_are_whole(sidelight, python, tmp_path, activity):
+    with started(python, "recursion.py", 10000, activity) as job:
+        recording = record_until(
+            sidelight, tmp_path, lambda so_far: seen(so_far, "bottom") >= 10, "-p", job.pid, "-i"
+        )
+    (names,) = [names for names in recording.stacks() if "descend" in names]
+    assert names[0].endswith("_bootstrap")
+    assert names[3:] == ("descend",) * 10000 + ("bottom",)
+
+
+@pytest.mark.sanitized
+def test_a_deeper_stack_keeps_its_leaf_and_marks_the_cut(sidelight, python, tmp_path):
+    with started(python, "recursion.py", 20000, "spin") as job:
+        recording = record_until(sidelight, tmp_path, 5, "-p", job.pid)
+    assert ("<truncated>", *["descend"] * 16383, "bottom") in recording.stacks()
+    assert all(names[0] == "<truncated>" for names in recording.stacks() if "descend" in names)
+
+
+@pytest.mark.parametrize("lifetime", [0.003, 0.00002])
+def test_code_at_a_reused_address_gets_its_own_name(sidelight, python, tmp_path, lifetime):
+    with started(python, "recycled_code.py", lifetime) as job:
+        # The free-threaded builds leave code to the collector, and so reuse addresses later.
+        assert int(job.greeting) < 100 or python.free_threaded
+        recording = record_until(sidelight, tmp_path, 1000, "-p", job.pid, "-r", 2000)
+    right = 0
+    for sample in recording.samples:
+        leaf = sample.stack[-1]
+        if made := re.fullmatch(r"made_(\d)", leaf.name):
+            kind = int(made[1])
+            assert (sample.names[-2], leaf.file) == (f"call_{kind}", f"file_{kind}.py")
+            assert leaf.first_line == kind // 2 + 1
+            right += sample.count
+    assert right > 0.8 * count(recording) or lifetime < 0.001
+
+
+@pytest.mark.parametrize("origin", ["own", "borrowed"])
+def test_a_subinterpreter_continues_the_stack_of_its_thread(sidelight, python, tmp_path, origin):
+    with started(python, "subinterpreters.py", origin) as job:
+        recording = record_until(
+            sidelight, tmp_path, lambda so_far: count(so_far) >= 50, "-p", job.pid, "-i", "-r", 500
+        )
+    stacks = {(s.labels["thread"], s.names[-3:]) for s in recording.samples if s.count > 1}
+    assert ("MainThread", ("<module>", "outside")) in stacks
+    assert all("inside" not in names for thread, names in stacks if thread == "MainThread")
+    assert ("guest", ("enter", "<module>", "inside")) in stacks
+
+
+def impossible_share(recording):
+    """Of two_chains.py: a chain must be whole, and hang from a line of main that calls it."""
+    lines = (TARGETS / "two_chains.py").read_text().splitlines()
+    impossible = 0
+    for sample in recording.samples:
+        chain = sample.names[2:]
+        letter = chain[0][0] if chain else ""
+        whole = chain == tuple(f"{letter}{level + 1}" for level in range(len(chain)))
+        called = sample.names[:2] == ("<module>", "main") and (
+            not chain or lines[sample.stack[1].line - 1].strip() == f"{letter}1()"
+        )
+        impossible += 0 if whole and called else sample.count
+    return impossible / count(recording)
+
+
+@pytest.mark.parametrize("shape", ["even", "uneven"])
+def test_no_impossible_stack_by_default(sidelight, python, tmp_path, shape):
+    with started(python, "two_chains.py", shape) as job:
+        recording = record_until(sidelight, tmp_path, 1500, "-p", job.pid, "-r", 2000)
+    assert impossible_share(recording) == 0
+    first = sum(n for names, n in recording.stacks().items() if "a1" in names)
+    assert 0.68 < first / count(recording) < 0.82
+
+
+@pytest.mark.parametrize("shape", ["even", "uneven"])
+def test_few_impossible_stacks_under_read(sidelight, python, tmp_path, shape):
+    with started(python, "two_chains.py", shape) as job:
+        options = ["-p", job.pid, "-r", 10000, "--engine", "read"]
+        recording = record_until(sidelight, tmp_path, 5000, *options)
+    assert impossible_share(recording) < 0.01

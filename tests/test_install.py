@@ -48,15 +48,32 @@ def test_the_executable_asks_for_no_loader_or_library(sidelight, program):
     assert "NEEDED" not in headers
 
 
-def test_the_executable_runs_in_an_empty_chroot(sidelight, tmp_path):
+def test_the_executable_runs_in_an_empty_chroot(sidelight, one_python, tmp_path):
     enter = ["unshare", *([] if os.geteuid() == 0 else ["--map-root-user"])]
     if run(*enter, "true").returncode != 0:
         pytest.skip("a chroot needs root or a user namespace")
-    shutil.copy(sidelight, tmp_path)
-    for words in (["--version"], ["report", "--help"], ["manual"]):
-        inside = output(*enter, f"--root={tmp_path}", "/sidelight", *words)
-        assert inside == output(sidelight, *words)
-    assert files_in(tmp_path) == {"sidelight"}
+    root = tmp_path / "root"
+    root.mkdir()
+    shutil.copy(sidelight, root)
+    inside = [*enter, f"--root={root}", "/sidelight"]
+    assert output(*inside, "--version") == output(sidelight, "--version")
+
+    output(sidelight, "run", "-o", tmp_path, "--", one_python, "-c", "sum(range(10**7))")
+    shutil.copy(tmp_path / "profile.slr", root)
+    output(*inside, "report", "/profile.slr", "-o", "/report.html")
+    outside = output(sidelight, "report", root / "profile.slr", "-f", "html", encoding="utf-8")
+    assert (root / "report.html").read_text(encoding="utf-8") == outside
+    assert files_in(root) == {"sidelight", "profile.slr", "report.html"}
+
+
+@pytest.mark.packaging
+def test_make_demo_profiles_the_example_and_says_where_the_report_is(sidelight):
+    report = ROOT / "build/demo/report.html"
+    assert f"The report is {report};" in output("make", "demo")
+    assert report.is_file()
+    stacks = output(sidelight, "report", report.parent, "-f", "raw")
+    for function in ("parse_module", "find_duplicates", "compress_shard", "serve"):
+        assert f"{function} (index_library.py:" in stacks
 
 
 @pytest.mark.packaging

@@ -21,5 +21,5 @@ if has npm && ! install_node_modules; then
     say "npm $(npm --version) could not install speedscope; its tests are skipped."
 fi
 if has go && ! install_pprof; then
-    say "$(go version) could not build pprof; its tests are skipped. Install a current Go."
+    say "$(go version) could not build pprof; its tests are skipped. It needs Go 1.21 or later."
 fi

@@ -17,9 +17,10 @@ void capture_deinit(struct capture *capture)
 }
 
 enum python_walk_result capture_walk(struct capture *capture, struct snapshot *snapshot,
-                                     struct python_stack *stack)
+                                     bool moving, struct python_stack *stack)
 {
     struct python_walker walker = python_walker_over(capture->runtime, snapshot);
+    walker.moving = moving;
     snapshot_take(snapshot, capture->runtime->memory, &capture->plan);
     enum python_walk_result result = PYTHON_WALKED;
     for (bool grow = !stack->capacity;; grow = true) {

@@ -51,9 +51,10 @@ struct capture {
 
 void capture_deinit(struct capture *capture);
 
-/* Copies the thread's pages into `snapshot` and walks them into `stack`, which grows as needed. */
+/* Copies the thread's pages into `snapshot` and walks them into `stack`, which grows as needed.
+ * `moving` is the walker's. */
 enum python_walk_result capture_walk(struct capture *capture, struct snapshot *snapshot,
-                                     struct python_stack *stack);
+                                     bool moving, struct python_stack *stack);
 
 void capture_call_hook(struct capture *capture);
 

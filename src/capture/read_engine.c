@@ -31,14 +31,15 @@ static bool settle(struct read_engine *engine, struct capture *capture)
     struct python_walker walker = python_walker_over(capture->runtime, engine->first);
     if (python_calls_are_evident(&walker, &capture->stack))
         return python_settle_stack(&walker, &capture->stack, NULL);
-    if (capture_walk(capture, engine->second, &engine->later) != PYTHON_WALKED)
+    if (capture_walk(capture, engine->second, true, &engine->later) != PYTHON_WALKED)
         engine->later.count = 0;
     return python_settle_stack(&walker, &capture->stack, &engine->later);
 }
 
 static enum capture_result attempt(struct read_engine *engine, struct capture *capture)
 {
-    switch (capture_walk(capture, engine->first, &capture->stack)) {
+    switch (
+        capture_walk(capture, engine->first, capture->thread->stat.state == 'R', &capture->stack)) {
     case PYTHON_WALK_STALE:
         return CAPTURE_STALE;
     case PYTHON_WALK_BROKEN:
@@ -70,7 +71,7 @@ void read_engine_capture(struct read_engine *engine, struct capture *capture)
 
 size_t read_engine_confirm(struct read_engine *engine, struct capture *capture)
 {
-    if (capture_walk(capture, engine->second, &engine->later) != PYTHON_WALKED)
+    if (capture_walk(capture, engine->second, false, &engine->later) != PYTHON_WALKED)
         return 0;
     return python_common_depth(&capture->stack, &engine->later);
 }

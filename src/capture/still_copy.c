@@ -60,7 +60,8 @@ void still_copy(const struct visit *visit, struct capture *capture)
             return;
         }
 
-        enum python_walk_result walked = capture_walk(capture, visit->snapshot, &capture->stack);
+        enum python_walk_result walked =
+            capture_walk(capture, visit->snapshot, false, &capture->stack);
         if (walked == PYTHON_WALKED)
             capture_call_hook(capture);
         snapshot_update_plan(visit->snapshot, &capture->plan);

@@ -2,15 +2,15 @@
 
 #include "base/heap.h"
 
-/* A page costs a third as much in the plan as it does when missed, so keep it for a few walks. */
 enum {
-    UNUSED_WALK_LIMIT = 6
+    /* A page costs a third as much in the plan as it does when missed, so it stays a few walks. */
+    UNUSED_WALK_LIMIT = 6,
+    CACHE_LINE = 64,
 };
 
-enum page_state {
-    PAGE_UNREADABLE,
-    PAGE_COPIED,
-    PAGE_VIEWED
+struct slot {
+    uint64_t address;
+    struct page_part copied, viewed; /* Empty while `end` is 0. */
 };
 
 struct snapshot {
@@ -18,11 +18,10 @@ struct snapshot {
     size_t planned; /* The first slots hold the plan's pages, by address; the misses follow. */
     size_t count;
     size_t recent; /* The slot of the last view. */
-    uint64_t addresses[SNAPSHOT_PAGE_LIMIT + 1];
-    uint8_t states[SNAPSHOT_PAGE_LIMIT + 1];
+    struct slot slots[SNAPSHOT_PAGE_LIMIT + 1];
     struct memory_range ranges[SNAPSHOT_PAGE_LIMIT];
     uint8_t joined[MEMORY_PAGE];
-    /* Resident only as far as it is used. The last slot is for pages past the limit. */
+    /* Resident only as far as it is used. The last one is for pages past the limit. */
     uint8_t pages[SNAPSHOT_PAGE_LIMIT + 1][MEMORY_PAGE];
 };
 
@@ -47,24 +46,29 @@ void snapshot_take(struct snapshot *snapshot, const struct memory *memory,
     snapshot->memory = memory;
     snapshot->planned = snapshot->count = plan->pages.count;
     snapshot->recent = 0;
+    snapshot->slots[0] = (struct slot){0};
 
     size_t range_count = 0;
-    for (size_t slot = 0; slot < snapshot->count; slot++) {
-        uint64_t address = snapshot->addresses[slot] = plan->pages.items[slot].address;
-        if (slot && snapshot->addresses[slot - 1] + MEMORY_PAGE == address)
-            snapshot->ranges[range_count - 1].length += MEMORY_PAGE;
-        else
-            snapshot->ranges[range_count++] =
-                (struct memory_range){address, MEMORY_PAGE, snapshot->pages[slot], 0};
+    struct memory_range *range = NULL;
+    for (size_t i = 0; i < snapshot->count; i++) {
+        const struct planned_page *page = &plan->pages.items[i];
+        snapshot->slots[i] = (struct slot){page->address, page->part};
+        if (!i || page[-1].address + MEMORY_PAGE != page->address) {
+            range = &snapshot->ranges[range_count++];
+            range->address = page->address + page->part.start;
+            range->destination = snapshot->pages[i] + page->part.start;
+        }
+        range->length = page->address + page->part.end - range->address;
     }
     if (range_count)
         memory_gather(memory, snapshot->ranges, range_count);
 
-    size_t slot = 0;
-    for (size_t i = 0; i < range_count; i++)
-        for (size_t at = 0; at < snapshot->ranges[i].length; at += MEMORY_PAGE)
-            snapshot->states[slot++] =
-                at + MEMORY_PAGE <= snapshot->ranges[i].copied ? PAGE_COPIED : PAGE_UNREADABLE;
+    range = snapshot->ranges;
+    for (struct slot *slot = snapshot->slots; slot < snapshot->slots + snapshot->count; slot++) {
+        range += slot->address >= range->address + range->length;
+        if (slot->address + slot->copied.end > range->address + range->copied)
+            slot->copied = (struct page_part){0};
+    }
 }
 
 /* Returns `count` if the page is not here. */
@@ -74,61 +78,80 @@ static size_t find_slot(const struct snapshot *snapshot, uint64_t page)
     size_t high = snapshot->planned;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (snapshot->addresses[middle] == page)
+        if (snapshot->slots[middle].address == page)
             return middle;
-        if (snapshot->addresses[middle] < page)
+        if (snapshot->slots[middle].address < page)
             low = middle + 1;
         else
             high = middle;
     }
-    size_t slot = snapshot->planned;
-    while (slot < snapshot->count && snapshot->addresses[slot] != page)
-        slot++;
-    return slot;
+    size_t index = snapshot->planned;
+    while (index < snapshot->count && snapshot->slots[index].address != page)
+        index++;
+    return index;
 }
 
-static const uint8_t *view_page(struct snapshot *snapshot, uint64_t page)
+static struct page_part widen(struct page_part part, size_t start, size_t end)
 {
-    size_t slot = find_slot(snapshot, page);
-    if (slot == snapshot->count) {
-        slot = MIN(slot, SNAPSHOT_PAGE_LIMIT);
-        snapshot->count = slot + 1;
-        snapshot->addresses[slot] = page;
-        snapshot->states[slot] = PAGE_UNREADABLE;
+    return (struct page_part){(uint16_t)(part.end ? MIN(part.start, start) : start),
+                              (uint16_t)MAX(part.end, end)};
+}
+
+/* What was copied already stays as it is. */
+static bool fetch_rest(struct snapshot *snapshot, size_t index)
+{
+    struct slot *slot = &snapshot->slots[index];
+    uint8_t *page = snapshot->pages[index];
+    struct memory_range rest[] = {
+        {slot->address + slot->copied.end, MEMORY_PAGE - slot->copied.end, page + slot->copied.end,
+         0},
+        {slot->address, slot->copied.start, page, 0},
+    };
+    if (slot->address)
+        memory_gather(snapshot->memory, rest, slot->copied.start ? 2 : 1);
+    if (rest[0].copied < rest[0].length || rest[1].copied < rest[1].length)
+        return false;
+    slot->copied = (struct page_part){0, MEMORY_PAGE};
+    return true;
+}
+
+/* The bytes lie within one page. */
+static const uint8_t *view_in_page(struct snapshot *snapshot, uint64_t address, size_t length)
+{
+    size_t start = address % MEMORY_PAGE;
+    size_t index = snapshot->recent;
+    if (!snapshot->count || snapshot->slots[index].address != address - start) {
+        index = find_slot(snapshot, address - start);
+        if (index == snapshot->count) {
+            index = MIN(index, SNAPSHOT_PAGE_LIMIT);
+            snapshot->count = index + 1;
+            snapshot->slots[index] = (struct slot){.address = address - start};
+        }
+        snapshot->recent = index;
     }
-    /* A planned page fails with an unmapped one before it in its range, so ask for it alone. */
-    if (snapshot->states[slot] == PAGE_UNREADABLE &&
-        !memory_read(snapshot->memory, page, snapshot->pages[slot], MEMORY_PAGE))
+    struct slot *slot = &snapshot->slots[index];
+    if ((start < slot->copied.start || start + length > slot->copied.end) &&
+        !fetch_rest(snapshot, index))
         return NULL;
-    snapshot->states[slot] = PAGE_VIEWED;
-    snapshot->recent = slot;
-    return snapshot->pages[slot];
-}
-
-static const uint8_t *view_elsewhere(struct snapshot *snapshot, uint64_t address, size_t length)
-{
-    size_t offset = address % MEMORY_PAGE;
-    const uint8_t *first = length <= MEMORY_PAGE ? view_page(snapshot, address - offset) : NULL;
-    if (!first || offset + length <= MEMORY_PAGE)
-        return first ? first + offset : NULL;
-
-    size_t head = MEMORY_PAGE - offset;
-    memcpy(snapshot->joined, first + offset, head);
-    const uint8_t *second = view_page(snapshot, address + head);
-    if (!second)
-        return NULL;
-    memcpy(snapshot->joined + head, second, length - head);
-    return snapshot->joined;
+    slot->viewed = widen(slot->viewed, start, start + length);
+    return snapshot->pages[index] + start;
 }
 
 const uint8_t *snapshot_view(struct snapshot *snapshot, uint64_t address, size_t length)
 {
-    size_t slot = snapshot->recent;
-    uint64_t offset = address - snapshot->addresses[slot];
-    if (slot < snapshot->count && snapshot->states[slot] == PAGE_VIEWED && offset < MEMORY_PAGE &&
-        length <= MEMORY_PAGE - offset)
-        return snapshot->pages[slot] + offset;
-    return view_elsewhere(snapshot, address, length);
+    size_t head = MEMORY_PAGE - address % MEMORY_PAGE;
+    if (length <= head)
+        return view_in_page(snapshot, address, length);
+
+    const uint8_t *part = length <= MEMORY_PAGE ? view_in_page(snapshot, address, head) : NULL;
+    if (!part)
+        return NULL;
+    memcpy(snapshot->joined, part, head);
+    part = view_in_page(snapshot, address + head, length - head);
+    if (!part)
+        return NULL;
+    memcpy(snapshot->joined + head, part, length - head);
+    return snapshot->joined;
 }
 
 static int compare_pages(const void *left, const void *right)
@@ -138,20 +161,33 @@ static int compare_pages(const void *left, const void *right)
     return (one > other) - (one < other);
 }
 
+static struct page_part add_viewed(struct page_part part, const struct slot *slot)
+{
+    return widen(part, (size_t)slot->viewed.start / CACHE_LINE * CACHE_LINE,
+                 ((size_t)slot->viewed.end + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE);
+}
+
 void snapshot_update_plan(const struct snapshot *snapshot, struct snapshot_plan *plan)
 {
     size_t kept = 0;
-    for (size_t slot = 0; slot < snapshot->planned; slot++) {
-        struct planned_page page = plan->pages.items[slot];
-        page.unused_walks = snapshot->states[slot] == PAGE_VIEWED ? 0 : page.unused_walks + 1;
-        if (snapshot->states[slot] != PAGE_UNREADABLE && page.unused_walks <= UNUSED_WALK_LIMIT)
+    for (size_t i = 0; i < snapshot->planned; i++) {
+        const struct slot *slot = &snapshot->slots[i];
+        struct planned_page page = plan->pages.items[i];
+        page.unused_walks = slot->viewed.end ? 0 : page.unused_walks + 1;
+        if (slot->viewed.end)
+            page.part = add_viewed(page.part, slot);
+        if (slot->copied.end && page.unused_walks <= UNUSED_WALK_LIMIT)
             plan->pages.items[kept++] = page;
     }
     plan->pages.count = kept;
 
-    for (size_t slot = snapshot->planned; slot < MIN(snapshot->count, SNAPSHOT_PAGE_LIMIT); slot++)
-        if (snapshot->states[slot] == PAGE_VIEWED)
-            VECTOR_PUSH(&plan->pages, (struct planned_page){snapshot->addresses[slot], 0});
+    for (size_t i = snapshot->planned; i < MIN(snapshot->count, SNAPSHOT_PAGE_LIMIT); i++) {
+        const struct slot *slot = &snapshot->slots[i];
+        if (slot->viewed.end)
+            VECTOR_PUSH(
+                &plan->pages,
+                (struct planned_page){slot->address, add_viewed((struct page_part){0}, slot), 0});
+    }
     if (plan->pages.count > kept)
         qsort(plan->pages.items, plan->pages.count, sizeof *plan->pages.items, compare_pages);
 }

@@ -14,8 +14,13 @@ enum {
     SNAPSHOT_PAGE_LIMIT = 512 /* Pages past this many are read, but not kept or planned. */
 };
 
+struct page_part {
+    uint16_t start, end;
+};
+
 struct planned_page {
     uint64_t address;
+    struct page_part part; /* Reading a cache line that the job writes makes the job wait for it. */
     uint32_t unused_walks;
 };
 

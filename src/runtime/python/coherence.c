@@ -20,7 +20,10 @@ static bool is_direct(const struct python_frame *callee)
 static bool is_calling(const struct python_walker *walker, const struct python_frame *caller,
                        const struct python_frame *callee)
 {
-    if (!caller->stack_top || !callee->function || !is_direct(callee))
+    /* A frame that has not begun has a saved top too, with an earlier frame's slots above it. */
+    uint64_t start = caller->code + (uint64_t)walker->layout->code_bytecode;
+    bool begun = caller->instruction != start && caller->instruction != start - 2;
+    if (!caller->stack_top || !begun || !callee->function || !is_direct(callee))
         return false;
     uint64_t tags = (uint64_t)walker->layout->reference_tags;
     if ((python_walker_field(walker, caller->stack_top, 8) & ~tags) == callee->function)
@@ -83,8 +86,9 @@ bool python_settle_stack(const struct python_walker *walker, struct python_stack
                          const struct python_stack *later)
 {
     size_t depth = later ? python_common_depth(stack, later) : stack->count;
-    if (!depth && stack->count && at_depth(stack, 0)->flags & PYTHON_FRAME_IDLE)
-        return false;
+    /* With no evidence to find the leaf by, a prefix that agrees would favour short stacks. */
+    if (walker->layout->frame_function < 0)
+        return depth == stack->count && (!later || depth == later->count);
     for (depth = MAX(depth, 1); depth < stack->count; depth++) {
         const struct python_frame *callee = at_depth(stack, depth);
         if (is_calling(walker, at_depth(stack, depth - 1), callee))

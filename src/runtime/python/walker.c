@@ -7,6 +7,7 @@
 
 enum {
     FRAME_HEAD_LIMIT = 128,
+    SEARCH_REACH = 2048,
     SHIM_RUN_LIMIT = 16
 };
 
@@ -114,6 +115,25 @@ static bool walk_chain(const struct python_walker *walker, uint64_t address,
     return stack->count == first || stack->frames[stack->count - 1].flags & PYTHON_FRAME_ENTRY;
 }
 
+/*
+ * The pointer to the leaf is copied at another instant than the frames, when other frames may have
+ * lain there. Giving up would favour long calls, so start from the nearest frame below instead.
+ */
+static bool walk_from_below(const struct python_walker *walker, uint64_t leaf,
+                            struct python_stack *stack, size_t first)
+{
+    if (!walker->moving || walker->layout->frame_owner < 0)
+        return false;
+    for (uint64_t address = leaf - 8; leaf - address < SEARCH_REACH; address -= 8) {
+        uint64_t previous = pointer_at(walker, address, walker->layout->frame_previous);
+        stack->count = first;
+        if (previous < address && address - previous < SEARCH_REACH &&
+            walk_chain(walker, address, stack))
+            return stack->count > first;
+    }
+    return false;
+}
+
 static bool holds_gil(const struct python_walker *walker, uint64_t state)
 {
     const struct python_layout *layout = walker->layout;
@@ -195,7 +215,8 @@ enum python_walk_result python_walk(const struct python_walker *walker,
         stack->holds_gil |= holds_gil(walker, state->address);
 
         size_t first = stack->count;
-        if (!walk_chain(walker, current_frame(walker, state->address), stack))
+        uint64_t leaf = current_frame(walker, state->address);
+        if (!walk_chain(walker, leaf, stack) && !walk_from_below(walker, leaf, stack, first))
             return PYTHON_WALK_BROKEN;
         if (stack->count > first)
             mark_collection(walker, state, stack, first);

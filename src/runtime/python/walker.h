@@ -12,6 +12,8 @@ struct python_walker {
     void *context;
     /* The bytes at `address`, valid until the next call, or NULL. */
     const uint8_t *(*view)(void *context, uint64_t address, size_t length);
+    /* The thread may have run during the copy. The result then needs python_settle_stack. */
+    bool moving;
 };
 
 /* A PyThreadState. A thread has one for each interpreter that it has entered. */

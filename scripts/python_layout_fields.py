@@ -219,4 +219,5 @@ FIELDS: dict[str, dict[int, str]] = {
     "generator_frame": {11: "offsetof(PyGenObject, gi_iframe)", 14: "TABLE(gen_object.gi_iframe)"},
     "generator_created": {11: "(uint8_t)FRAME_CREATED"},
     "generator_executing": {11: "FRAME_EXECUTING"},
+    "generator_awaited_depth": {11: "1", 15: "2"},
 }

@@ -27,6 +27,8 @@ const struct option_spec option_subprocesses = {"subprocesses", 's', NULL,
 const struct option_spec option_gil = {"gil", 'g', NULL, "Count only threads that hold the GIL",
                                        NULL};
 const struct option_spec option_idle = {"idle", 'i', NULL, "Count waiting threads too", NULL};
+const struct option_spec option_async = {
+    "async", 0, NULL, "Include asyncio tasks and what they await (Python 3.11 and later)", NULL};
 const struct option_spec option_engine = {"engine", 0, "ENGINE", "How to take stacks", engine_name};
 const struct option_spec option_label = {"label", 0, "KEY=VALUE",
                                          "Label the recording; may be repeated", NULL};
@@ -119,7 +121,8 @@ bool sampling_parse(struct sampling *sampling, const struct arguments *arguments
     options->engine = (enum engine)engine;
     options->subprocesses = arguments_count(arguments, &option_subprocesses);
     options->plain_names = arguments->as_py_spy;
-    options->heading.waiting = arguments_count(arguments, &option_idle);
+    options->tasks = arguments_count(arguments, &option_async);
+    options->heading.waiting = options->tasks || arguments_count(arguments, &option_idle);
     options->heading.attached = !sampling->program;
     options->heading.labels = sampling->labels.items;
     options->heading.label_count = sampling->labels.count;

@@ -6,7 +6,8 @@
 #include "recorder/recorder.h"
 
 extern const struct option_spec option_pid, option_rate, option_subprocesses, option_gil,
-    option_idle, option_engine, option_label, option_native, option_nonblocking, option_type_check;
+    option_idle, option_async, option_engine, option_label, option_native, option_nonblocking,
+    option_type_check;
 
 /* All zeroes may be deinitialised. */
 struct sampling {

@@ -66,6 +66,8 @@ struct sink {
 #define LABEL_TID "tid"             /* The kernel's id for the thread. */
 #define LABEL_THREAD_ID "thread_id" /* threading.get_ident() */
 #define LABEL_THREAD "thread"       /* Its name, if it has one. */
+#define LABEL_TASK                                                                                 \
+    "asyncio_task" /* Of an asyncio task: a small number, which passes on when it ends. */
 
 /* Counters. Each value of a `lost.` counter adds to the earlier ones; the others replace them. */
 #define COUNTER_LOST_PREFIX "lost."       /* And the reason: samples that were due but not kept. */

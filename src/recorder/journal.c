@@ -114,9 +114,8 @@ void journal_begin_segment(struct journal *journal, struct family *family)
     }
 }
 
-/* Writes the open sample, which ends with the last tick, and opens `next` with the one at `now`. */
-static void turn_sample(struct journal *journal, struct journal_thread *thread,
-                        struct observation next, uint64_t now)
+void journal_turn_sample(struct journal *journal, struct journal_thread *thread,
+                         struct observation next, uint64_t now)
 {
     uint64_t count = journal->ticks - thread->first_tick;
     if (thread->open.kind == OBSERVED_STACK && count) {
@@ -157,7 +156,7 @@ static void label_thread(struct journal *journal, struct subject *subject,
     if (named)
         labels = tables_add_label(tables, labels, LABEL_THREAD, buffer_string(&name));
     if (labels != thread->journal.labels)
-        turn_sample(journal, &thread->journal, thread->journal.open, now);
+        journal_turn_sample(journal, &thread->journal, thread->journal.open, now);
     thread->journal.labels = labels;
 }
 
@@ -173,7 +172,7 @@ static void take_observation(struct journal *journal, struct subject *subject,
             label_thread(journal, subject, thread, now);
     }
     if (cut || seen.kind != open.kind || seen.stack != open.stack || seen.flags != open.flags)
-        turn_sample(journal, &thread->journal, seen, now);
+        journal_turn_sample(journal, &thread->journal, seen, now);
 }
 
 static void count_subject(struct journal *journal, struct subject *subject, uint64_t now)
@@ -194,8 +193,10 @@ static void count_subject(struct journal *journal, struct subject *subject, uint
 
 static void count_losses(struct journal *journal, uint64_t now)
 {
-    static const char *const names[LOSS_REASONS] = {
-        [LOST_LATE] = COUNTER_LOST_PREFIX "late", [LOST_TORN] = COUNTER_LOST_PREFIX "torn"};
+    static const char *const names[LOSS_REASONS] = {[LOST_LATE] = COUNTER_LOST_PREFIX "late",
+                                                    [LOST_TORN] = COUNTER_LOST_PREFIX "torn",
+                                                    [LOST_TASKS] =
+                                                        COUNTER_LOST_PREFIX "too_many_tasks"};
     for (size_t reason = 0; reason < LOSS_REASONS; reason++) {
         if (journal->unwritten_losses[reason])
             write_counter(journal, now, journal->labels, names[reason],
@@ -208,7 +209,8 @@ static void count_losses(struct journal *journal, uint64_t now)
 static void follow_subject(struct journal *journal, struct subject *subject, uint64_t now)
 {
     VECTOR_EACH (thread, &subject->departed)
-        turn_sample(journal, &(*thread)->journal, (struct observation){OBSERVED_NOTHING}, now);
+        journal_turn_sample(journal, &(*thread)->journal, (struct observation){OBSERVED_NOTHING},
+                            now);
     if (subject->journal.descriptions == subject->descriptions)
         return;
     subject->journal.descriptions = subject->descriptions;
@@ -237,7 +239,7 @@ void journal_tick(struct journal *journal, struct family *family, uint64_t now, 
             take_observation(journal, subject, *thread, now, cut == CUT_DUE);
         for (size_t i = 0; cut == CUT_ALL && i < subject->python_threads.count; i++) {
             struct subject_thread *thread = subject->python_threads.items[i];
-            turn_sample(journal, &thread->journal, thread->journal.open, now);
+            journal_turn_sample(journal, &thread->journal, thread->journal.open, now);
             if (thread->journal.name_is_due)
                 label_thread(journal, subject, thread, now);
         }
@@ -257,7 +259,8 @@ void journal_end_segment(struct journal *journal, struct family *family, uint64_
 {
     VECTOR_EACH (subject, &family->subjects) {
         VECTOR_EACH (thread, &(*subject)->python_threads)
-            turn_sample(journal, &(*thread)->journal, (struct observation){OBSERVED_NOTHING}, now);
+            journal_turn_sample(journal, &(*thread)->journal,
+                                (struct observation){OBSERVED_NOTHING}, now);
         if ((*subject)->journal.described_at && (*subject)->state != SUBJECT_ENDED)
             count_subject(journal, *subject, now);
     }

@@ -11,6 +11,7 @@
 enum loss_reason {
     LOST_LATE,
     LOST_TORN,
+    LOST_TASKS, /* There was no time to read them all. */
     LOSS_REASONS,
 };
 
@@ -61,6 +62,10 @@ enum journal_cut {
 /* Takes in a look at the family and the observations that followed, after `skipped` ticks. */
 void journal_tick(struct journal *journal, struct family *family, uint64_t now, uint64_t skipped,
                   enum journal_cut cut);
+
+/* Writes the open sample, which ends with the last tick, and opens `next` with the one at `now`. */
+void journal_turn_sample(struct journal *journal, struct journal_thread *thread,
+                         struct observation next, uint64_t now);
 
 /* Writes all that is open. */
 void journal_end_segment(struct journal *journal, struct family *family, uint64_t now);

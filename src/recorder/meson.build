@@ -4,5 +4,6 @@ sources += files(
   'recorder.c',
   'sampler.c',
   'subject.c',
+  'tasks.c',
   'ticker.c',
 )

@@ -33,6 +33,7 @@ void recorder_init(struct recorder *recorder, const struct recorder_options *opt
 
 void recorder_deinit(struct recorder *recorder)
 {
+    task_sampler_deinit(&recorder->tasks);
     journal_deinit(&recorder->journal);
     family_deinit(&recorder->family);
     tables_deinit(&recorder->tables);
@@ -53,6 +54,7 @@ static bool flush(struct recorder *recorder, struct error *error)
 
 static void turn_segment(struct recorder *recorder, uint64_t now)
 {
+    task_sampler_end_segment(&recorder->journal, &recorder->family, now);
     journal_end_segment(&recorder->journal, &recorder->family, now);
     if (recorder->output.end_segment)
         recorder->output.end_segment(recorder->output.sink.context);
@@ -120,6 +122,8 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
         enum journal_cut cut = now < flush_due ? CUT_NONE : now < sleepers_due ? CUT_DUE : CUT_ALL;
         family_look(&recorder->family, now);
         sampler_observe(sampler, &recorder->family, now, !tick.skipped);
+        if (recorder->options.tasks)
+            task_sampler_tick(&recorder->tasks, journal, &recorder->family, now, cut);
         journal_tick(journal, &recorder->family, now, tick.skipped, cut);
         if (family_has_ended(&recorder->family))
             return RECORDER_JOB_ENDED;
@@ -154,6 +158,7 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
 
     uint64_t now = clock_now();
     note_fallback(recorder, &sampler, now);
+    task_sampler_end_segment(&recorder->journal, &recorder->family, now);
     journal_end_segment(&recorder->journal, &recorder->family, now);
     return end;
 }

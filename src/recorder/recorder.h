@@ -4,6 +4,7 @@
 #include "base/futex.h"
 #include "recorder/journal.h"
 #include "recorder/sampler.h"
+#include "recorder/tasks.h"
 
 /* Where records go. All of it is called from the thread that runs the recorder. */
 struct recorder_output {
@@ -21,6 +22,7 @@ struct recorder_options {
     uint64_t duration; /* 0 for no limit. */
     bool subprocesses;
     bool plain_names;
+    bool tasks; /* Sample suspended asyncio tasks too. */
 };
 
 enum recorder_end {
@@ -36,6 +38,7 @@ struct recorder {
     struct tables tables;
     struct family family; /* Add the targets before running. */
     struct journal journal;
+    struct task_sampler tasks;
     struct recorder_output output;
     size_t segment_limit;
 

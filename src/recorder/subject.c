@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/heap.h"
 #include "base/scope.h"
+#include "recorder/tasks.h"
 
 /* What has not happened yet is tried again after this part of the time that we have waited. */
 #define BACKOFF_DIVISOR 8
@@ -85,6 +86,7 @@ void subject_destroy(struct subject *subject)
 {
     if (!subject)
         return;
+    subject_tasks_destroy(subject->tasks);
     leave_python(subject);
     free_departed(subject);
     VECTOR_DEINIT(&subject->python_threads);

@@ -76,6 +76,7 @@ struct subject {
         bool was_there;
         uint64_t described_at, counted_cpu_time;
     } journal;
+    struct subject_tasks *tasks;                /* For tasks.h; NULL until it has looked. */
     uint64_t children_listed, all_children_due; /* For the family. */
 
     const struct subject_setting *setting;

@@ -1,4 +1,6 @@
 sources += files(
+  'core.c',
+  'core_files.c',
   'exit_watch.c',
   'mappings.c',
   'memory.c',

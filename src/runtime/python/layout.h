@@ -124,8 +124,9 @@ struct python_layout {
 
     int32_t generator_state; /* Coroutines and asynchronous generators are laid out alike. */
     int32_t generator_frame;
-    int32_t generator_created;   /* A value of the state's byte. The suspended states follow, */
-    int32_t generator_executing; /* then this one, then the finished ones. */
+    int32_t generator_created;       /* A value of the state's byte. The suspended states follow, */
+    int32_t generator_executing;     /* then this one, then the finished ones. */
+    int32_t generator_awaited_depth; /* How far down the value stack the awaited object is. */
 };
 
 /* Values of frame_owner. */

@@ -32,6 +32,7 @@ const struct python_layout python_layout_tables[] = {
         .tuple_items = 24, .list_items = 24, .float_value = 16, .integer_tag = -1,
         .integer_digits = 24, .cell_contents = 16, .weak_referent = 16, .generator_state = -1,
         .generator_frame = -1, .generator_created = -1, .generator_executing = -1,
+        .generator_awaited_depth = -1,
     },
     {
         .minor = 9, .free_threaded = 0, .runtime_initialized = 12, .runtime_interpreters = 32,
@@ -62,6 +63,7 @@ const struct python_layout python_layout_tables[] = {
         .tuple_items = 24, .list_items = 24, .float_value = 16, .integer_tag = -1,
         .integer_digits = 24, .cell_contents = 16, .weak_referent = 16, .generator_state = -1,
         .generator_frame = -1, .generator_created = -1, .generator_executing = -1,
+        .generator_awaited_depth = -1,
     },
     {
         .minor = 10, .free_threaded = 0, .runtime_initialized = 12, .runtime_interpreters = 32,
@@ -92,6 +94,7 @@ const struct python_layout python_layout_tables[] = {
         .tuple_items = 24, .list_items = 24, .float_value = 16, .integer_tag = -1,
         .integer_digits = 24, .cell_contents = 16, .weak_referent = 16, .generator_state = -1,
         .generator_frame = -1, .generator_created = -1, .generator_executing = -1,
+        .generator_awaited_depth = -1,
     },
     {
         .minor = 11, .free_threaded = 0, .runtime_initialized = 16, .runtime_interpreters = 40,
@@ -122,6 +125,7 @@ const struct python_layout python_layout_tables[] = {
         .tuple_items = 24, .list_items = 24, .float_value = 16, .integer_tag = -1,
         .integer_digits = 24, .cell_contents = 16, .weak_referent = 16, .generator_state = 75,
         .generator_frame = 80, .generator_created = 254, .generator_executing = 0,
+        .generator_awaited_depth = 1,
     },
     {
         .minor = 12, .free_threaded = 0, .runtime_initialized = 16, .runtime_interpreters = 40,
@@ -151,6 +155,7 @@ const struct python_layout python_layout_tables[] = {
         .tuple_items = 24, .list_items = 24, .float_value = 16, .integer_tag = 16,
         .integer_digits = 24, .cell_contents = 16, .weak_referent = 16, .generator_state = 67,
         .generator_frame = 72, .generator_created = 254, .generator_executing = 0,
+        .generator_awaited_depth = 1,
     },
     {
         .minor = 13, .free_threaded = 0, .runtime_initialized = -1,
@@ -188,7 +193,7 @@ const struct python_layout python_layout_tables[] = {
         .list_items = FROM_TABLE(432), .float_value = FROM_TABLE(480),
         .integer_tag = FROM_TABLE(496), .integer_digits = FROM_TABLE(504), .cell_contents = 16,
         .weak_referent = 16, .generator_state = 67, .generator_frame = 72, .generator_created = 253,
-        .generator_executing = 0,
+        .generator_executing = 0, .generator_awaited_depth = 1,
     },
     {
         .minor = 13, .free_threaded = 1, .runtime_initialized = -1,
@@ -226,7 +231,7 @@ const struct python_layout python_layout_tables[] = {
         .list_items = FROM_TABLE(432), .float_value = FROM_TABLE(480),
         .integer_tag = FROM_TABLE(496), .integer_digits = FROM_TABLE(504), .cell_contents = 32,
         .weak_referent = 32, .generator_state = 83, .generator_frame = 88, .generator_created = 253,
-        .generator_executing = 0,
+        .generator_executing = 0, .generator_awaited_depth = 1,
     },
     {
         .minor = 14, .free_threaded = 0, .runtime_initialized = -1,
@@ -264,7 +269,7 @@ const struct python_layout python_layout_tables[] = {
         .list_items = FROM_TABLE(480), .float_value = FROM_TABLE(560),
         .integer_tag = FROM_TABLE(576), .integer_digits = FROM_TABLE(584), .cell_contents = 16,
         .weak_referent = 16, .generator_state = FROM_TABLE(688), .generator_frame = FROM_TABLE(680),
-        .generator_created = 253, .generator_executing = 0,
+        .generator_created = 253, .generator_executing = 0, .generator_awaited_depth = 1,
     },
     {
         .minor = 14, .free_threaded = 1, .runtime_initialized = -1,
@@ -303,7 +308,7 @@ const struct python_layout python_layout_tables[] = {
         .list_items = FROM_TABLE(480), .float_value = FROM_TABLE(560),
         .integer_tag = FROM_TABLE(576), .integer_digits = FROM_TABLE(584), .cell_contents = 32,
         .weak_referent = 32, .generator_state = FROM_TABLE(688), .generator_frame = FROM_TABLE(680),
-        .generator_created = 253, .generator_executing = 0,
+        .generator_created = 253, .generator_executing = 0, .generator_awaited_depth = 1,
     },
     {
         .minor = 15, .free_threaded = 0, .runtime_initialized = -1,
@@ -343,7 +348,7 @@ const struct python_layout python_layout_tables[] = {
         .float_value = FROM_TABLE(656), .integer_tag = FROM_TABLE(672),
         .integer_digits = FROM_TABLE(680), .cell_contents = 16, .weak_referent = 16,
         .generator_state = FROM_TABLE(816), .generator_frame = FROM_TABLE(808),
-        .generator_created = 0, .generator_executing = 4,
+        .generator_created = 0, .generator_executing = 4, .generator_awaited_depth = 2,
     },
     {
         .minor = 15, .free_threaded = 1, .runtime_initialized = -1,
@@ -384,7 +389,7 @@ const struct python_layout python_layout_tables[] = {
         .float_value = FROM_TABLE(656), .integer_tag = FROM_TABLE(672),
         .integer_digits = FROM_TABLE(680), .cell_contents = 32, .weak_referent = 32,
         .generator_state = FROM_TABLE(816), .generator_frame = FROM_TABLE(808),
-        .generator_created = 0, .generator_executing = 4,
+        .generator_created = 0, .generator_executing = 4, .generator_awaited_depth = 2,
     },
 };
 /* clang-format on */

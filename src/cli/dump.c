@@ -1,0 +1,115 @@
+/* sidelight dump: every thread's stack, now. */
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/scope.h"
+#include "cli/arguments.h"
+#include "cli/dump_sources.h"
+#include "cli/dump_watchdog.h"
+#include "cli/dump_writers.h"
+#include "cli/message.h"
+#include "cli/render.h"
+
+enum {
+    CHARACTERS_PER_LOCALS_FLAG = 128,
+    DEFAULT_COLUMNS = 80,
+};
+
+static const struct option_spec option_core = {"core", 'c', "FILE",
+                                               "Read a core file instead of a process", NULL};
+static const struct option_spec option_locals = {
+    "locals", 'l', NULL, "Show each frame's variables; repeat it for longer values", NULL};
+static const struct option_spec option_json = {"json", 'j', NULL, "Write JSON", NULL};
+
+static bool check_core_options(const struct arguments *arguments, struct error *error)
+{
+    const struct option_spec *const live_only[] = {&option_pid, &option_subprocesses,
+                                                   &option_engine, &option_native};
+    for (size_t i = 0; i < ARRAY_LENGTH(live_only); i++)
+        if (arguments_count(arguments, live_only[i]))
+            return error_set(error, "--%s does not go with --core; leave out one of them",
+                             live_only[i]->name);
+    if (arguments->operands.count)
+        return error_set(error, "dump does not take \"%s\"; give one core file after --core",
+                         arguments->operands.items[0]);
+    return true;
+}
+
+static struct dump_style style_for_output(void)
+{
+    struct winsize size = {0};
+    bool terminal = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0;
+    const char *no_colour = getenv("NO_COLOR");
+    const char *kind = getenv("TERM");
+    bool colour = terminal && !(no_colour && *no_colour) && kind && strcmp(kind, "dumb") != 0;
+    return (struct dump_style){colour, size.ws_col ? size.ws_col : DEFAULT_COLUMNS};
+}
+
+/* The target may be the one that reads this, so nothing is written until all has been read. */
+static int print_dump(const struct dump *dump, bool json)
+{
+    SCOPED_FREE char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    if (stream && json)
+        dump_write_json(dump, stream);
+    else if (stream)
+        dump_write_text(dump, style_for_output(), stream);
+    if (!stream || fclose(stream) != 0 || !file_write(STDOUT_FILENO, text, length)) {
+        struct error error;
+        error_set_errno(&error, errno, "cannot write to standard output");
+        return message_failure(&error);
+    }
+    VECTOR_EACH (warning, &dump->warnings)
+        message_print("%s", *warning);
+    return EXIT_DONE;
+}
+
+static int run_dump(const struct arguments *arguments)
+{
+    struct error error;
+    SCOPED(sampling_deinit) struct sampling sampling = {.as_py_spy = arguments->as_py_spy};
+    const char *core = arguments_value(arguments, &option_core);
+    if (core ? !check_core_options(arguments, &error)
+             : !sampling_parse(&sampling, arguments, &error))
+        return message_usage(&error);
+
+    struct dump_options options = {
+        .value_limit = arguments_count(arguments, &option_locals) * CHARACTERS_PER_LOCALS_FLAG,
+        .tasks = arguments_count(arguments, &option_async),
+        .plain_names = arguments->as_py_spy,
+        .full_filenames = arguments_count(arguments, &option_full_filenames),
+    };
+    SCOPED(dump_deinit) struct dump dump;
+    dump_init(&dump, options);
+    dump_watchdog_start();
+    bool read = core ? dump_core(&dump, core, &error) : dump_live(&dump, &sampling, &error);
+    dump_watchdog_stop();
+    return read ? print_dump(&dump, arguments_count(arguments, &option_json))
+                : sampling_failure(&sampling, &error);
+}
+
+const struct command command_dump = {
+    .name = "dump",
+    .summary = "Show every thread's stack now, or in a core file",
+    .usage = "[OPTION]... -p PID | -c FILE",
+    .description = "Prints where each Python thread is, innermost call first. The job is only\n"
+                   "read: it is not stopped, and none of its code is run. The options and the\n"
+                   "output are those of `py-spy dump`.",
+    .examples = "# Where is it stuck?\n"
+                "sidelight dump -p 1234\n"
+                "# With its workers, and the variables of every frame\n"
+                "sidelight dump -p 1234 -s -l\n"
+                "# Every asyncio task and what it awaits\n"
+                "sidelight dump -p 1234 --async\n"
+                "# Where did it crash?\n"
+                "sidelight dump -c core",
+    .options = (const struct option_spec *const[]){&option_pid, &option_core, &option_subprocesses,
+                                                   &option_locals, &option_async, &option_json,
+                                                   &option_full_filenames, &option_engine,
+                                                   &option_nonblocking, &option_native,
+                                                   &option_type_check, NULL},
+    .run = run_dump,
+};

@@ -1,0 +1,97 @@
+/* What `dump` has seen, from a live process or a core, ready to be written as text or JSON. */
+#pragma once
+
+#include "runtime/python/codes.h"
+#include "runtime/python/locals.h"
+#include "runtime/python/task_object.h"
+
+struct dump_frame {
+    frame_id frame;
+    uint64_t address;             /* In the process; 0 for a marker. */
+    bool is_entry, is_shim_entry; /* As py-spy means them. */
+    python_local_list locals;
+};
+
+typedef VECTOR(struct dump_frame) dump_frame_list; /* Leaf first. */
+
+struct dump_thread {
+    pid_t tid; /* Or 0. */
+    uint64_t ident;
+    char *name; /* Or NULL. */
+    bool active, holds_gil;
+    dump_frame_list frames;
+};
+
+struct dump_task {
+    uint64_t address;
+    char *name;
+    enum python_task_state state;
+    pid_t tid; /* Of the thread that runs it, or 0. */
+    struct python_future awaited;
+    VECTOR(struct python_future) gathered; /* Those that are not done. */
+    dump_frame_list frames;
+};
+
+/* The strings are owned. */
+struct dump_process {
+    pid_t pid, parent; /* The parent is 0 unless the process was found through it. */
+    char *command, *parent_command, *executable, *version;
+    VECTOR(struct dump_thread) threads; /* The newest first. */
+    VECTOR(struct dump_task) tasks;     /* By name. */
+};
+
+struct dump_options {
+    size_t value_limit; /* Characters; 0 for no locals. */
+    bool tasks, plain_names, full_filenames;
+};
+
+struct dump {
+    struct dump_options options;
+    struct tables tables;
+    VECTOR(struct dump_process) processes;
+    VECTOR(char *) warnings;
+    const char *core_path; /* Borrowed; NULL for live processes. */
+    int core_signal;
+
+    struct python_objects objects; /* Room to work in. */
+};
+
+/* Where the frames of one process come from. */
+struct dump_source {
+    struct dump *dump;
+    struct dump_process *process;
+    const struct python_runtime *runtime;
+    struct python_codes *codes;
+    const struct python_threads *states;
+};
+
+/* The locals of a stack, by frame. All zeroes is an empty list. */
+typedef VECTOR(python_local_list) dump_locals;
+
+void dump_init(struct dump *dump, struct dump_options options);
+void dump_deinit(struct dump *dump);
+
+/* Keeps a copy of the error's message. */
+void dump_warn(struct dump *dump, const struct error *error);
+
+/* Replaces `locals`. It reads nothing unless the options ask for locals. */
+void dump_read_locals(struct dump *dump, const struct python_runtime *runtime,
+                      const struct python_stack *stack, dump_locals *locals);
+void dump_locals_deinit(dump_locals *locals);
+
+/* `named` is what python_name_stack made of `stack`. The locals move into the frames. */
+void dump_add_frames(const struct dump_source *source, stack_id named,
+                     const struct python_stack *stack, dump_locals *locals,
+                     dump_frame_list *frames);
+
+/* The same, for a stack that holds still and is yet to be named. */
+void dump_add_still_frames(const struct dump_source *source, const struct python_stack *stack,
+                           dump_frame_list *frames);
+
+/* Stands in for frames that could not be read. */
+void dump_add_unreadable(struct dump *dump, dump_frame_list *frames);
+
+/* Walks a state that no engine serves. The caller fills in the thread's name and activity. */
+struct dump_thread dump_walk_state(const struct dump_source *source,
+                                   const struct python_thread *state);
+void dump_thread_deinit(struct dump_thread *thread);

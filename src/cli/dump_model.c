@@ -161,7 +161,7 @@ struct dump_thread dump_walk_state(const struct dump_source *source,
     own.lent = false;
     VECTOR_PUSH(&capture.states, own);
     struct snapshot *snapshot = snapshot_create();
-    bool walked = capture_walk(&capture, snapshot, &capture.stack) == PYTHON_WALKED;
+    bool walked = capture_walk(&capture, snapshot, false, &capture.stack) == PYTHON_WALKED;
     snapshot_destroy(snapshot);
 
     struct dump_thread thread = {state->tid, own.ident, .holds_gil = capture.stack.holds_gil};

@@ -1,0 +1,60 @@
+"""Reads the clock in a loop, 50 frames deep, and reports the time that went missing in gaps.
+
+    clock_loop.py SLEEPING_THREADS
+
+Each line of input asks for that many windows; the answer is the share lost in each.
+"""
+
+from __future__ import annotations
+
+import json
+import select
+import sys
+import threading
+import time
+from time import perf_counter_ns
+from typing import Any
+
+DEPTH = 50
+WINDOW_NS = 100_000_000
+GAP_NS = 1_000  # A turn of the loop takes about a tenth of this.
+
+
+def window() -> float:
+    start = last = perf_counter_ns()
+    end = start + WINDOW_NS
+    lost = 0
+    while last < end:
+        now = perf_counter_ns()
+        if now - last > GAP_NS:
+            lost += now - last
+        last = now
+    return lost / (last - start)
+
+
+def serve() -> None:
+    print("ready", flush=True)
+    while True:
+        window()
+        if select.select([sys.stdin], [], [], 0)[0]:
+            count = int(sys.stdin.readline())
+            shares = []
+            for _ in range(count):
+                shares.append(window())  # noqa: PERF401 - a comprehension would be one more frame.
+            print(json.dumps(shares), flush=True)
+
+
+def rest(depth: int) -> None:
+    if depth:
+        rest(depth - 1)
+    time.sleep(10**6)
+
+
+for _ in range(int(sys.argv[1])):
+    threading.Thread(target=rest, args=[5], daemon=True).start()
+
+# Distinct functions, as in a real program. The module, serve() and window() make up the rest.
+levels: dict[str, Any] = {"level0": serve}
+for level in range(1, DEPTH - 2):
+    exec(compile(f"def level{level}():\n    level{level - 1}()", __file__, "exec"), levels)
+levels[f"level{DEPTH - 3}"]()

@@ -32,7 +32,7 @@ tidy() {
     log=$(make --no-print-directory sanitized 2>&1) || { say "$log" && return 1; }
     headers=$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')
     on_files '*.c' -n 1 -P "$(nproc)" clang-tidy --quiet -p build/sanitized \
-        "--extra-arg=-isystem$headers" 2>&1 | sed '/ warnings\? generated\.$/d'
+        "--extra-arg-before=-isystem$headers" 2>&1 | sed '/ warnings\? generated\.$/d'
 }
 
 check() {

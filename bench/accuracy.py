@@ -65,13 +65,23 @@ def chains() -> list[Verdict]:
         error = abs(score.first_share - 0.75)
         if profiler.name == "Sidelight":
             claim = f"Two chains, {version}: none impossible, within 2 points, 99% kept"
-            verdicts.append(Verdict(claim, measured, not score.impossible and error <= 0.02 and score.kept >= 0.99))
+            verdicts.append(
+                Verdict(
+                    claim, measured, not score.impossible and error <= 0.02 and score.kept >= 0.99
+                )
+            )
         elif profiler is read:
             claim = f"Two chains, {version}, `read`: under 1% impossible, within 5 points"
             verdicts.append(Verdict(claim, measured, score.impossible < 0.01 and error <= 0.05))
     rig.show_table(
         f"Two call chains, 75% and 25%, at {CHAIN_RATE} Hz",
-        ["Profiler", "Python", "Stacks that never existed", "Share of the first chain", "Samples kept"],
+        [
+            "Profiler",
+            "Python",
+            "Stacks that never existed",
+            "Share of the first chain",
+            "Samples kept",
+        ],
         rows,
     )
     return verdicts
@@ -80,7 +90,13 @@ def chains() -> list[Verdict]:
 def score_shares(profiler: Profiler, processes: int, pause: float) -> tuple[int, float, float]:
     """Samples, their ratio to the job's own CPU time, and the error in the share of `heavy`."""
     cpus = [rig.JOB_CPU] if processes == 1 else [rig.JOB_CPU, rig.PROFILER_CPU]
-    command: list[rig.Word] = [rig.python("3.12"), rig.TARGETS / "shares.py", processes, SHARE_SECONDS, pause]
+    command: list[rig.Word] = [
+        rig.python("3.12"),
+        rig.TARGETS / "shares.py",
+        processes,
+        SHARE_SECONDS,
+        pause,
+    ]
     with rig.spawn(command, *cpus) as job:
         stacks = profiler.sample(job.pid, SHARE_RATE, SHARE_SECONDS + 5)
         truth: Counter[str] = Counter()
@@ -103,10 +119,18 @@ def shares() -> list[Verdict]:
             rows.append([title, profiler.name, f"{samples:,}", *cells])
             if profiler.name == "Sidelight -s":
                 claim = f"{title}: within 10% of CPU time, shares within 3 points"
-                verdicts.append(Verdict(claim, ", ".join(cells), abs(ratio - 1) <= 0.1 and abs(error) <= 0.03))
+                verdicts.append(
+                    Verdict(claim, ", ".join(cells), abs(ratio - 1) <= 0.1 and abs(error) <= 0.03)
+                )
     rig.show_table(
         f"Samples against the job's own CPU clock, at {SHARE_RATE} Hz on Python 3.12",
-        ["Job", "Profiler", "Samples kept", "Of its CPU time", "Error in the hottest function's share"],
+        [
+            "Job",
+            "Profiler",
+            "Samples kept",
+            "Of its CPU time",
+            "Error in the hottest function's share",
+        ],
         rows,
     )
     return verdicts

@@ -49,9 +49,21 @@ def memory() -> list[Verdict]:
     runs = {seconds: peak_of_run(seconds) for seconds in (SECONDS, 10 * SECONDS)}
     rig.show_table(
         f"Anonymous memory of `run` at {RATE} Hz, on a varied job with 160 sleeping threads",
-        ["Length", "Peak while sampling", "Peak while writing the reports", "Samples kept", "Recording"],
         [
-            [f"{seconds} s", f"{during / MIB:.1f} MiB", f"{after / MIB:.1f} MiB", f"{samples:,}", f"{size / MIB:.2f} MiB"]
+            "Length",
+            "Peak while sampling",
+            "Peak while writing the reports",
+            "Samples kept",
+            "Recording",
+        ],
+        [
+            [
+                f"{seconds} s",
+                f"{during / MIB:.1f} MiB",
+                f"{after / MIB:.1f} MiB",
+                f"{samples:,}",
+                f"{size / MIB:.2f} MiB",
+            ]
             for seconds, (during, after, samples, size) in runs.items()
         ],
     )

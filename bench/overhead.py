@@ -90,14 +90,28 @@ def time_taken() -> list[Verdict]:
     costs = measure(entries, sleepers=0)
     rig.show_table(
         f"A 50-frame stack at {RATE} Hz",
-        ["Profiler", "Python", "Taken from the job per sample", "Profiler's CPU", "Samples kept a second"],
         [
-            [p.name, version, f"{c.microseconds_per_sample:,.1f} µs", f"{c.cpu:.2%}", f"{c.kept:.1f}"]
+            "Profiler",
+            "Python",
+            "Taken from the job per sample",
+            "Profiler's CPU",
+            "Samples kept a second",
+        ],
+        [
+            [
+                p.name,
+                version,
+                f"{c.microseconds_per_sample:,.1f} µs",
+                f"{c.cpu:.2%}",
+                f"{c.kept:.1f}",
+            ]
             for (version, p), c in zip(entries, costs, strict=True)
         ],
     )
     ratio = costs[1].microseconds_per_sample / costs[0].microseconds_per_sample
-    return [Verdict("Time taken per sample at most 1/30 of py-spy's", f"1/{ratio:.0f}", ratio >= 30)]
+    return [
+        Verdict("Time taken per sample at most 1/30 of py-spy's", f"1/{ratio:.0f}", ratio >= 30)
+    ]
 
 
 def sleepers() -> list[Verdict]:
@@ -113,9 +127,23 @@ def sleepers() -> list[Verdict]:
     costs = measure(entries, sleepers=160)
     rig.show_table(
         f"The same, with 160 more threads asleep, at {RATE} Hz",
-        ["Profiler", "Python", "The job loses", "Profiler's CPU", "Kept a second: running thread", "All threads"],
         [
-            [p.name, version, f"{c.job_loses:.2%}", f"{c.cpu:.2%}", f"{c.kept:.1f}", f"{c.kept_in_all:,.0f}"]
+            "Profiler",
+            "Python",
+            "The job loses",
+            "Profiler's CPU",
+            "Kept a second: running thread",
+            "All threads",
+        ],
+        [
+            [
+                p.name,
+                version,
+                f"{c.job_loses:.2%}",
+                f"{c.cpu:.2%}",
+                f"{c.kept:.1f}",
+                f"{c.kept_in_all:,.0f}",
+            ]
             for (version, p), c in zip(entries, costs, strict=True)
         ],
     )
@@ -123,8 +151,14 @@ def sleepers() -> list[Verdict]:
     for how, ours, theirs in [("", *costs[0:2]), (", --idle", *costs[2:4])]:
         ratio = theirs.cpu / ours.cpu
         verdicts += [
-            Verdict(f"160 sleepers{how}: the job loses under 1%", f"{ours.job_loses:.2%}", ours.job_loses < 0.01),
-            Verdict(f"160 sleepers{how}: CPU at most 1/15 of Tachyon's", f"1/{ratio:.0f}", ratio >= 15),
+            Verdict(
+                f"160 sleepers{how}: the job loses under 1%",
+                f"{ours.job_loses:.2%}",
+                ours.job_loses < 0.01,
+            ),
+            Verdict(
+                f"160 sleepers{how}: CPU at most 1/15 of Tachyon's", f"1/{ratio:.0f}", ratio >= 15
+            ),
         ]
     return verdicts
 
@@ -166,7 +200,12 @@ def top_rate() -> list[Verdict]:
     rig.show_table(
         "The highest rate, on the 50-frame stack",
         ["Profiler", "Python", "Samples kept a second"],
-        [[p.name, version, f"{rate:,.0f}"] for (version, p), rate in zip(entries, medians, strict=True)],
+        [
+            [p.name, version, f"{rate:,.0f}"]
+            for (version, p), rate in zip(entries, medians, strict=True)
+        ],
     )
     ratio = medians[0] / medians[1]
-    return [Verdict("Top rate under `read` at least twice Tachyon's", f"{ratio:.1f} times", ratio >= 2)]
+    return [
+        Verdict("Top rate under `read` at least twice Tachyon's", f"{ratio:.1f} times", ratio >= 2)
+    ]

@@ -68,7 +68,21 @@ COLON_FRAME = re.compile(r"(?![PT]\d|tid:).*:(?P<name>[^:]+):(?P<line>\d+)")
 
 def _like_py_spy(name: str, program: Word, flags: tuple[str, ...]) -> Profiler:
     def command(r: Request) -> list[Word]:
-        return [program, "record", *flags, "-p", r.pid, "-r", r.rate, "-d", r.seconds, "-f", "raw", "-o", r.output]
+        return [
+            program,
+            "record",
+            *flags,
+            "-p",
+            r.pid,
+            "-r",
+            r.rate,
+            "-d",
+            r.seconds,
+            "-f",
+            "raw",
+            "-o",
+            r.output,
+        ]
 
     return Profiler(" ".join([name, *flags]), command, RAW_FRAME)
 
@@ -83,7 +97,17 @@ def py_spy(*flags: str) -> Profiler:
 
 def austin() -> Profiler:
     def command(r: Request) -> list[Word]:
-        return ["austin", "-p", r.pid, "-i", max(1, 10**6 // r.rate), "-x", r.seconds, "-o", r.output]
+        return [
+            "austin",
+            "-p",
+            r.pid,
+            "-i",
+            max(1, 10**6 // r.rate),
+            "-x",
+            r.seconds,
+            "-o",
+            r.output,
+        ]
 
     return Profiler("Austin", command, COLON_FRAME, line_is_one_sample=True)
 

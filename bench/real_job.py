@@ -38,11 +38,22 @@ def real() -> list[Verdict]:
         with rig.spawn([sys.executable, "-c", script, *files], rig.JOB_CPU) as job:
             found[profiler.name] = profiler.sample(job.pid, 200, 600)
     ours, theirs = map(own_shares, found.values())
-    hottest = sorted({*list(ours)[:ROWS], *list(theirs)[:ROWS]}, key=lambda name: -ours.get(name, 0))
+    hottest = sorted(
+        {*list(ours)[:ROWS], *list(theirs)[:ROWS]}, key=lambda name: -ours.get(name, 0)
+    )
     rig.show_table(
         f"Own time in black, formatting {FILES} modules",
         ["Function", *(f"{name}, of {stacks.total():,} samples" for name, stacks in found.items())],
-        [[f"`{name}`", f"{ours.get(name, 0):.1%}", f"{theirs.get(name, 0):.1%}"] for name in hottest],
+        [
+            [f"`{name}`", f"{ours.get(name, 0):.1%}", f"{theirs.get(name, 0):.1%}"]
+            for name in hottest
+        ],
     )
     gap = 100 * max(abs(ours.get(name, 0) - theirs.get(name, 0)) for name in hottest)
-    return [Verdict("black: the hottest functions agree with py-spy's within 3 points", f"{gap:.1f} at most", gap <= 3)]
+    return [
+        Verdict(
+            "black: the hottest functions agree with py-spy's within 3 points",
+            f"{gap:.1f} at most",
+            gap <= 3,
+        )
+    ]

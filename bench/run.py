@@ -28,12 +28,20 @@ BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; all by default")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"of {', '.join(BENCHMARKS)}; all by default"
+    )
     names = parser.parse_args().names or list(BENCHMARKS)
     if unknown := set(names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark {unknown.pop()}; choose from {', '.join(BENCHMARKS)}")
 
-    programs: list[rig.Word] = [rig.SIDELIGHT, "py-spy", "austin", rig.python("3.12"), rig.python("3.15")]
+    programs: list[rig.Word] = [
+        rig.SIDELIGHT,
+        "py-spy",
+        "austin",
+        rig.python("3.12"),
+        rig.python("3.15"),
+    ]
     versions = [subprocess.check_output([str(p), "--version"], text=True).strip() for p in programs]
     print(f"Linux {platform.release()}; {', '.join(versions)}")
     verdicts = [verdict for name in names for verdict in BENCHMARKS[name]()]

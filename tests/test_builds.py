@@ -28,7 +28,9 @@ def assert_spins(sidelight, job, folder):
 def embed(program, python, output, *libraries):
     include = ask(python, "sysconfig.get_path('include')")
     source = TARGETS / "embedded.c"
-    subprocess.run([program("cc"), "-s", f"-I{include}", source, "-o", output, *libraries], check=True)
+    subprocess.run(
+        [program("cc"), "-s", f"-I{include}", source, "-o", output, *libraries], check=True
+    )
 
 
 def shared_library(python):

@@ -114,7 +114,9 @@ def test_several_pids_and_a_threads_id(sidelight, one_python, tmp_path):
         started(one_python, "spin.py", "first") as first,
         started(one_python, "activities.py", "spin") as second,
     ):
-        thread = max(map(int, os.listdir(f"/proc/{second.pid}/task")), key=lambda t: t != second.pid)
+        thread = max(
+            map(int, os.listdir(f"/proc/{second.pid}/task")), key=lambda t: t != second.pid
+        )
         options = ["-p", hex(first.pid), "-p", thread, "-p", second.pid]
         with Recorder(sidelight, tmp_path, *options) as recorder:
             recorder.until(lambda so_far: having("first")(so_far) and having("spin")(so_far))
@@ -139,7 +141,10 @@ def test_threads_in_another_pid_namespace(sidelight, python, program, tmp_path):
 
 @pytest.mark.parametrize("collected", [False, True])
 def test_a_target_that_ends_gives_the_profile_so_far(sidelight, one_python, tmp_path, collected):
-    with started(one_python, "spin.py") as job, Recorder(sidelight, tmp_path, "-p", job.pid) as recorder:
+    with (
+        started(one_python, "spin.py") as job,
+        Recorder(sidelight, tmp_path, "-p", job.pid) as recorder,
+    ):
         recorder.until(having("spin"))
         job.send_signal(signal.SIGTERM)
         if collected:
@@ -148,7 +153,9 @@ def test_a_target_that_ends_gives_the_profile_so_far(sidelight, one_python, tmp_
         assert "the target ended" in recorder.stderr.read().decode()
         outcome = recorder.so_far().events_of("outcome")[0].attributes
     # Once its parent has collected it, only a recent kernel still tells how it ended.
-    assert outcome == {"kind": "signaled", "signal": "15"} or (collected and outcome == {"kind": "exited"})
+    assert outcome == {"kind": "signaled", "signal": "15"} or (
+        collected and outcome == {"kind": "exited"}
+    )
     assert "spin" in call(sidelight, "report", recorder.path).stdout
 
 
@@ -162,7 +169,10 @@ def test_a_long_recording_goes_on_in_new_segments(sidelight, one_python, tmp_pat
         "    name = f'f{n}_' + 'x' * 3000\n"
         "    exec(f'def {name}(end):\\n while time.time() < end: pass\\n{name}(time.time() + 0.001)')\n"
     )
-    with Job(one_python, "-c", code) as job, Recorder(sidelight, tmp_path, "-p", job.pid, "-i", "-r", 2000) as recorder:
+    with (
+        Job(one_python, "-c", code) as job,
+        Recorder(sidelight, tmp_path, "-p", job.pid, "-i", "-r", 2000) as recorder,
+    ):
         recorder.until(lambda so_far: so_far.segments >= 3)
         recording = recorder.finish()
     assert len(recording.events_of("start")) == recording.segments

@@ -11,7 +11,18 @@ from pathlib import Path
 import pytest
 
 import slr
-from harness import PATIENCE, Job, Recorder, call, children_of, count, record_until, started, state_of, wait_for
+from harness import (
+    PATIENCE,
+    Job,
+    Recorder,
+    call,
+    children_of,
+    count,
+    record_until,
+    started,
+    state_of,
+    wait_for,
+)
 
 ENGINES = ["preempt", "read"]
 SIGNALS = sorted(set(signal.valid_signals()) - set(range(signal.SIGRTMIN + 1, signal.SIGRTMAX)))
@@ -44,7 +55,9 @@ def no_cores():
 def test_large_writes_to_a_pipe_arrive_whole(sidelight, one_python, tmp_path, engine):
     with (
         started(one_python, "system_calls.py", "write_lines") as job,
-        Recorder(sidelight, tmp_path, "-p", job.pid, "-i", "-r", 2000, "--engine", engine) as recorder,
+        Recorder(
+            sidelight, tmp_path, "-p", job.pid, "-i", "-r", 2000, "--engine", engine
+        ) as recorder,
         open(job.stdout.fileno(), "rb", closefd=False) as output,
     ):
         number = 0
@@ -87,7 +100,9 @@ def test_any_signal_at_any_moment_leaves_the_target_running(sidelight, one_pytho
     with Job(one_python, "-u", "-c", WITNESS) as job:
         job.hear()
         for number in SIGNALS * 2:
-            with Recorder(sidelight, tmp_path, "-p", job.pid, "-r", 10000, preexec_fn=no_cores) as recorder:
+            with Recorder(
+                sidelight, tmp_path, "-p", job.pid, "-r", 10000, preexec_fn=no_cores
+            ) as recorder:
                 time.sleep(moments.choice([0.002, 0.03]) * moments.random())
                 recorder.send_signal(number)
                 assert job.ask() == "True"
@@ -146,7 +161,19 @@ def test_a_launched_job_outlives_the_duration(sidelight, one_python, tmp_path):
 
 
 def test_a_full_disk_does_not_reach_the_job(sidelight, one_python, tmp_path):
-    command = [sidelight, "run", "-r", "1000", "-o", tmp_path, "--", one_python, "-u", "-c", WITNESS]
+    command = [
+        sidelight,
+        "run",
+        "-r",
+        "1000",
+        "-o",
+        tmp_path,
+        "--",
+        one_python,
+        "-u",
+        "-c",
+        WITNESS,
+    ]
     with Job("sh", "-c", 'ulimit -f 1; exec "$@"', "sh", *command, stderr=subprocess.PIPE) as run:
         run.hear()
         assert b"warning: cannot write" in run.stderr.readline()
@@ -181,7 +208,9 @@ def test_a_read_that_never_returns_does_not_hang_us(sidelight, one_python, tmp_p
 
 def test_a_target_under_a_debugger(sidelight, one_python, program, tmp_path):
     with started(one_python, "spin.py") as job:
-        with Job(program("gdb"), "-q", "-nx", "-readnever", "-p", job.pid, stderr=subprocess.DEVNULL):
+        with Job(
+            program("gdb"), "-q", "-nx", "-readnever", "-p", job.pid, stderr=subprocess.DEVNULL
+        ):
             wait_for(lambda: state_of(job.pid) == "t", "gdb to stop it")
             stopped = record_until(sidelight, tmp_path, 5, "-p", job.pid, "-i")
         assert set(stopped.stacks()) == {("<module>", "spin")}
@@ -194,7 +223,10 @@ def test_a_target_under_a_debugger(sidelight, one_python, program, tmp_path):
 
 
 def test_being_stopped_skips_samples_and_counts_them(sidelight, one_python, tmp_path):
-    with started(one_python, "spin.py") as job, Recorder(sidelight, tmp_path, "-p", job.pid, "-i") as recorder:
+    with (
+        started(one_python, "spin.py") as job,
+        Recorder(sidelight, tmp_path, "-p", job.pid, "-i") as recorder,
+    ):
         recorder.until(count)
         recorder.send_signal(signal.SIGSTOP)
         time.sleep(1)

@@ -64,7 +64,9 @@ print(spy.stdout.read(), spy.wait())
     assert "Stopped sampling because Control-C pressed" in said
     assert said.endswith(" 0\n")
     profile = json.loads((tmp_path / "out.json").read_text())
-    assert {"name": "task", "file": "<string>", "line": 8, "col": None} in profile["shared"]["frames"]
+    assert {"name": "task", "file": "<string>", "line": 8, "col": None} in profile["shared"][
+        "frames"
+    ]
     assert len(profile["profiles"]) == 1
 
 
@@ -75,7 +77,9 @@ def test_gprofilers_record(alias, job, tmp_path):
 
 
 def test_prefixes_bundles_and_any_case(alias, job, tmp_path):
-    call(alias, "r", f"-tip{job.pid}", "-d=0.1", "--format=RAW", "-o", tmp_path / "100%p", "ignored")
+    call(
+        alias, "r", f"-tip{job.pid}", "-d=0.1", "--format=RAW", "-o", tmp_path / "100%p", "ignored"
+    )
     assert (tmp_path / "100%p").read_text().startswith(f"thread ({job.pid}): MainThread;{CHAINS}")
 
 
@@ -87,7 +91,21 @@ def test_the_extension_does_not_choose_the_format(alias, job, tmp_path):
 @pytest.mark.max_python(3, 14)
 def test_raw_lines_are_the_real_py_spys(alias, one_python, program, tmp_path):
     def stacks(executable, pid):
-        call(executable, "record", "-p", pid, "-d", 1, "-i", "-t", "-s", "-f", "raw", "-o", tmp_path / "out")
+        call(
+            executable,
+            "record",
+            "-p",
+            pid,
+            "-d",
+            1,
+            "-i",
+            "-t",
+            "-s",
+            "-f",
+            "raw",
+            "-o",
+            tmp_path / "out",
+        )
         return {line.rpartition(" ")[0] for line in (tmp_path / "out").read_text().splitlines()}
 
     with started(one_python, "activities.py", "sleep", "sleep") as sleepers:
@@ -98,7 +116,9 @@ def test_raw_lines_are_the_real_py_spys(alias, one_python, program, tmp_path):
 @pytest.mark.parametrize("command", ["record", "dump"])
 def test_the_errors_that_callers_match(alias, tmp_path, command):
     gone = call(alias, command, "-p", 2000000000, status=1, cwd=tmp_path).stderr
-    assert gone.startswith("Error: Failed to get process executable name. Check that the process is running.")
+    assert gone.startswith(
+        "Error: Failed to get process executable name. Check that the process is running."
+    )
     with Job("cat") as other:
         foreign = call(alias, command, "-p", other.pid, status=1, cwd=tmp_path).stderr
     assert foreign.startswith("Error: Failed to find python version from target process")
@@ -106,7 +126,9 @@ def test_the_errors_that_callers_match(alias, tmp_path, command):
 
 def test_a_launched_commands_end_and_captured_output(alias, tmp_path):
     code = "import sys, time; time.sleep(0.2); print('said', sys.stdin.read()); sys.exit(3)"
-    result = call(alias, "record", "--capture", "--", sys.executable, "-c", code, status=3, cwd=tmp_path)
+    result = call(
+        alias, "record", "--capture", "--", sys.executable, "-c", code, status=3, cwd=tmp_path
+    )
     assert "Stopped sampling because process exited" in result.stdout
     assert result.stdout.endswith("said \n")
     assert len(list(tmp_path.glob(f"{os.path.basename(sys.executable)}-*.svg"))) == 1

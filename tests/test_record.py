@@ -16,7 +16,18 @@ from pathlib import Path
 import pytest
 
 import slr
-from harness import PATIENCE, Job, Recorder, call, count, record, record_until, started, state_of, wait_for
+from harness import (
+    PATIENCE,
+    Job,
+    Recorder,
+    call,
+    count,
+    record,
+    record_until,
+    started,
+    state_of,
+    wait_for,
+)
 
 NOBODY = 65534
 
@@ -28,7 +39,9 @@ def job(one_python):
 
 
 def raw(sidelight, job, *flags):
-    result = call(sidelight, "record", "-p", job.pid, "-d", "0.5", "-r", 400, "-f", "raw", "-o", "-", *flags)
+    result = call(
+        sidelight, "record", "-p", job.pid, "-d", "0.5", "-r", 400, "-f", "raw", "-o", "-", *flags
+    )
     return [line.rpartition(" ")[0].split(";") for line in result.stdout.splitlines()]
 
 
@@ -54,7 +67,9 @@ def test_which_threads_count(sidelight, job):
     ],
 )
 def test_how_frames_are_written(sidelight, job, flag, frame):
-    assert any(re.fullmatch(frame, part) for stack in raw(sidelight, job, "-i", flag) for part in stack)
+    assert any(
+        re.fullmatch(frame, part) for stack in raw(sidelight, job, "-i", flag) for part in stack
+    )
 
 
 def test_each_interval_has_one_tick_at_a_random_point(sidelight, one_python, tmp_path):
@@ -90,8 +105,12 @@ def test_the_default_name(sidelight, job, tmp_path):
 
 
 def test_a_recording_on_standard_output(sidelight, job):
-    data = call(sidelight, "record", "-p", job.pid, "-d", "0.3", "-i", "-f", "slr", "-o", "-", text=False).stdout
-    report = call(sidelight, "report", "-", "-f", "json", "--view", "wall", input=data, stdin=None, text=False)
+    data = call(
+        sidelight, "record", "-p", job.pid, "-d", "0.3", "-i", "-f", "slr", "-o", "-", text=False
+    ).stdout
+    report = call(
+        sidelight, "report", "-", "-f", "json", "--view", "wall", input=data, stdin=None, text=False
+    )
     assert "sleep" in [row["function"] for row in json.loads(report.stdout)["hot"]]
 
 
@@ -103,8 +122,13 @@ def test_a_signal_writes_the_output(sidelight, job, tmp_path, number):
         fcntl.ioctl(2, termios.TIOCSCTTY, 0)
 
     output = tmp_path / "out.txt"
-    with Job(sidelight, "record", "-p", job.pid, "-o", output, stderr=secondary, preexec_fn=take_terminal) as recorder:
-        wait_for(lambda: re.search(rb"Sampling: [\d.]+ s, [1-9]\d* samples", os.read(main, 4096)), "progress")
+    with Job(
+        sidelight, "record", "-p", job.pid, "-o", output, stderr=secondary, preexec_fn=take_terminal
+    ) as recorder:
+        wait_for(
+            lambda: re.search(rb"Sampling: [\d.]+ s, [1-9]\d* samples", os.read(main, 4096)),
+            "progress",
+        )
         assert not output.exists()
         recorder.send_signal(number)
         assert recorder.wait(PATIENCE) == 0
@@ -124,7 +148,9 @@ def test_a_real_time_thread_is_left_to_read_and_that_is_said(sidelight, one_pyth
         if real_time.stdout.readline() != b"ready\n":
             pytest.skip("real-time priority is not permitted")
         recording = record_until(sidelight, tmp_path, 10, "-p", real_time.pid)
-    assert "because they have real-time priority" in recording.events_of("note")[0].attributes["text"]
+    assert (
+        "because they have real-time priority" in recording.events_of("note")[0].attributes["text"]
+    )
 
 
 def test_few_descriptors_are_enough_for_many_threads(sidelight, one_python, tmp_path):
@@ -173,7 +199,9 @@ def test_no_permission(sidelight, one_python, command):
 @pytest.mark.parametrize("output", ["missing/out.svg", "missing/out.slr", ".", "/proc/out.svg", ""])
 def test_an_unwritable_output_is_found_before_sampling(sidelight, job, tmp_path, output):
     assert "cannot write" in refusal(sidelight, tmp_path, "record", "-o", output, "-p", job.pid)
-    assert "cannot write" in refusal(sidelight, tmp_path, "record", "-o", output, "--", "touch", "ran")
+    assert "cannot write" in refusal(
+        sidelight, tmp_path, "record", "-o", output, "--", "touch", "ran"
+    )
 
 
 @pytest.mark.parametrize(
@@ -209,7 +237,9 @@ def test_wrong_usage(sidelight, tmp_path, arguments, message):
 
 
 def test_a_launcher_without_the_flag_gets_advice(sidelight, one_python, tmp_path):
-    result = call(sidelight, "record", "-o", tmp_path / "out.svg", "--", "sh", "-c", '"$0" -V; :', one_python)
+    result = call(
+        sidelight, "record", "-o", tmp_path / "out.svg", "--", "sh", "-c", '"$0" -V; :', one_python
+    )
     assert "if the command starts one, add -s" in result.stderr
 
 

@@ -37,7 +37,11 @@ def test_it_leaves_a_recording_a_report_and_a_summary(sidelight, python, tmp_pat
     result = call(sidelight, "run", "--label", "team=a=b", "--", python, "my job.py", cwd=tmp_path)
     (folder,) = tmp_path.glob("my-job-*")
     assert re.fullmatch(r"my-job-\d{8}-\d{6}", folder.name)
-    assert sorted(p.name for p in folder.iterdir()) == ["profile.slr", "report.html", "summary.json"]
+    assert sorted(p.name for p in folder.iterdir()) == [
+        "profile.slr",
+        "report.html",
+        "summary.json",
+    ]
     assert result.stdout == ""
     assert re.fullmatch(rf"sidelight: {folder.name}/report.html .*\n", result.stderr)
 
@@ -60,7 +64,9 @@ def test_the_status_is_the_commands(sidelight, tmp_path, launcher, status):
     call(sidelight, *launcher, "--", "sh", "-c", end, status=status, cwd=tmp_path)
     if launcher[0] == "run":
         outcome = summary_in(tmp_path / "out")["outcome"]
-        assert (outcome["exit_code"], outcome["signal"]) == ((status, None) if status >= 0 else (None, -status))
+        assert (outcome["exit_code"], outcome["signal"]) == (
+            (status, None) if status >= 0 else (None, -status)
+        )
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
@@ -98,7 +104,13 @@ def test_the_job_inherits_what_it_would_without_us(sidelight, tmp_path):
 def test_each_signal_reaches_the_job_once(sidelight, one_python, tmp_path, to_group):
     with Job(sidelight, "run", "-o", tmp_path, "--", one_python, "-u", "-c", LISTENER) as run:
         run.hear()
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGRTMIN):
+        for number in (
+            signal.SIGTERM,
+            signal.SIGINT,
+            signal.SIGHUP,
+            signal.SIGUSR1,
+            signal.SIGRTMIN,
+        ):
             (os.killpg if to_group else os.kill)(run.pid, number)
             assert run.hear() == str(int(number))
             assert run.ask() == "heard"
@@ -110,7 +122,9 @@ def test_each_signal_reaches_the_job_once(sidelight, one_python, tmp_path, to_gr
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_record_writes_at_a_signal_and_passes_it_on(sidelight, one_python, tmp_path, number):
     output = tmp_path / "out.txt"
-    with Job(sidelight, "record", "-i", "-o", output, "--", one_python, "-u", "-c", LISTENER) as run:
+    with Job(
+        sidelight, "record", "-i", "-o", output, "--", one_python, "-u", "-c", LISTENER
+    ) as run:
         run.hear()
         run.send_signal(number)
         assert run.hear() == str(int(number))
@@ -135,7 +149,9 @@ def test_the_terminals_keys_reach_the_job_once(sidelight, one_python, program, t
 
 
 def test_orphans_are_collected(sidelight, tmp_path):
-    with Job(sidelight, "run", "-o", tmp_path, "--", "sh", "-c", "(true & echo $!); read end") as run:
+    with Job(
+        sidelight, "run", "-o", tmp_path, "--", "sh", "-c", "(true & echo $!); read end"
+    ) as run:
         orphan = int(run.hear())
         wait_for(lambda: state_of(orphan) is None, "the orphan to be collected")
 
@@ -152,16 +168,30 @@ def test_as_pid_1(sidelight, one_python, program, tmp_path):
 
 def test_an_unwritable_folder_costs_the_profile_and_not_the_job(sidelight, tmp_path):
     (tmp_path / "file").touch()
-    result = call(sidelight, "run", "-o", tmp_path / "file/out", "--", "sh", "-c", "echo ran; exit 5", status=5)
+    result = call(
+        sidelight,
+        "run",
+        "-o",
+        tmp_path / "file/out",
+        "--",
+        "sh",
+        "-c",
+        "echo ran; exit 5",
+        status=5,
+    )
     assert result.stdout == "ran\n"
-    assert re.fullmatch(r"sidelight: warning: .*: not a directory; choose another path with -o\n", result.stderr)
+    assert re.fullmatch(
+        r"sidelight: warning: .*: not a directory; choose another path with -o\n", result.stderr
+    )
 
 
 def test_an_earlier_recording_is_kept(sidelight, tmp_path):
     for status in range(3):
         call(sidelight, "run", "-o", tmp_path, "--", "sh", "-c", f"exit {status}", status=status)
     for status, name in enumerate(["profile.slr.1", "profile.slr.2", "profile.slr"]):
-        assert slr.read(tmp_path / name).events_of("outcome")[0].attributes["exit_code"] == str(status)
+        assert slr.read(tmp_path / name).events_of("outcome")[0].attributes["exit_code"] == str(
+            status
+        )
 
 
 def test_placeholders_in_the_folders_name(sidelight, tmp_path):
@@ -176,7 +206,13 @@ def test_the_recording_opens_after_everything_is_killed(sidelight, one_python, t
     code = "def work():\n    while True: pass\nwork()"
     with Job(sidelight, "run", "-o", tmp_path, "--", one_python, "-c", code):
         path = tmp_path / "profile.slr"
-        wait_for(lambda: path.exists() and path.stat().st_size and ("<module>", "work") in slr.read(path).stacks())
+        wait_for(
+            lambda: (
+                path.exists()
+                and path.stat().st_size
+                and ("<module>", "work") in slr.read(path).stacks()
+            )
+        )
     summary = json.loads(call(sidelight, "report", tmp_path, "-f", "json").stdout)
     assert summary["outcome"]["kind"] == "cut_short"
     assert "work" in [row["function"] for row in summary["hot"]]

@@ -81,7 +81,9 @@ def test_running_waiting_and_the_gil(sidelight, python, tmp_path, engine):
     states = by_leaf(recording)
     assert states["spin"][True, True] > 10 * states["spin"][True, False]
     assert states["hash_without_gil"][True, False] > 10 * states["hash_without_gil"][True, True]
-    assert states["sleep"][False, False] > 10 * (states["sleep"].total() - states["sleep"][False, False])
+    assert states["sleep"][False, False] > 10 * (
+        states["sleep"].total() - states["sleep"][False, False]
+    )
     assert {s.labels["thread"] for s in recording.samples if s.names[-1] == "spin"} == {"spin"}
     assert recording.events_of("start")[0].attributes["engine"] == engine
 
@@ -100,7 +102,14 @@ def test_a_thread_can_wait_and_hold_the_gil(sidelight, python, tmp_path):
 def test_garbage_collection_is_a_frame_of_the_collecting_thread(sidelight, python, tmp_path):
     with started(python, "collecting.py", "collect") as job:
         recording = record_until(
-            sidelight, tmp_path, lambda so_far: seen(so_far, "<gc>") >= 50, "-p", job.pid, "-i", "-r", 500
+            sidelight,
+            tmp_path,
+            lambda so_far: seen(so_far, "<gc>") >= 50,
+            "-p",
+            job.pid,
+            "-i",
+            "-r",
+            500,
         )
     collecting = {names for names in recording.stacks() if "<gc>" in names}
     assert collecting == {("<module>", "collect", "<gc>")}

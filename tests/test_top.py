@@ -64,7 +64,19 @@ def sorted_by(column):
 @contextlib.contextmanager
 def chains_in_top(terminal, sidelight, python):
     with started(python, "two_chains.py") as job:
-        terminal.run("env", "TERMINFO=/nowhere", "TERM=unknown", sidelight, "top", "-p", job.pid, "-r", 500, "--delay", 0.3)
+        terminal.run(
+            "env",
+            "TERMINFO=/nowhere",
+            "TERM=unknown",
+            sidelight,
+            "top",
+            "-p",
+            job.pid,
+            "-r",
+            500,
+            "--delay",
+            0.3,
+        )
         terminal.showing("a13 (chains.py)")
         yield job
 
@@ -81,7 +93,9 @@ def test_the_header_and_the_keys(terminal, sidelight, one_python):
 
         for column in (1, 0, 3, 2):
             terminal.type(str(column + 1))
-            terminal.showing(lambda s, c=column: sorted_by(c)(s) and rows(s)[0][4].startswith("a13") != c % 2)
+            terminal.showing(
+                lambda s, c=column: sorted_by(c)(s) and rows(s)[0][4].startswith("a13") != c % 2
+            )
         terminal.type("L")
         assert "Function (filename:line)" in terminal.showing("a13 (chains.py:2)")
         terminal.type("?")
@@ -100,7 +114,9 @@ def test_the_header_and_the_keys(terminal, sidelight, one_python):
 def test_resizing(terminal, sidelight, one_python):
     with chains_in_top(terminal, sidelight, one_python):
         terminal.tmux("resize-window", "-x", "46", "-y", "9")
-        screen = terminal.showing(lambda s: len(rows(s)) == 3 and s.splitlines()[-1].startswith("Press"))
+        screen = terminal.showing(
+            lambda s: len(rows(s)) == 3 and s.splitlines()[-1].startswith("Press")
+        )
         assert rows(screen)[0][4] == "a13 (ch…"
         terminal.tmux("resize-window", "-x", "3", "-y", "2")
         terminal.showing("Co…\nTo…")
@@ -146,7 +162,9 @@ def test_names_stay_text(terminal, sidelight, one_python):
 def test_plain_snapshots_without_a_terminal(sidelight, one_python):
     with (
         started(one_python, "activities.py", "sleep", "sleep") as job,
-        Job(sidelight, "top", "-p", job.pid, "--idle", "-s", "--delay", 0.2, stderr=subprocess.PIPE) as top,
+        Job(
+            sidelight, "top", "-p", job.pid, "--idle", "-s", "--delay", 0.2, stderr=subprocess.PIPE
+        ) as top,
     ):
         job.await_sleep()
         lines = []
@@ -168,12 +186,28 @@ def test_plain_snapshots_without_a_terminal(sidelight, one_python):
 
 def test_recursion_counts_once(sidelight, one_python):
     code = f"import signal; signal.alarm(1); exec(open({str(TARGETS / 'recursion.py')!r}).read())"
-    output = call(sidelight, "top", "-i", "--delay", 0.2, "--", one_python, "-c", code, 50, "sleep", status=-14).stdout
+    output = call(
+        sidelight,
+        "top",
+        "-i",
+        "--delay",
+        0.2,
+        "--",
+        one_python,
+        "-c",
+        code,
+        50,
+        "sleep",
+        status=-14,
+    ).stdout
     assert [row[:2] for row in rows(output) if row[4].startswith("descend")][-2] == (0, 100)
 
 
 def test_it_ends_when_nobody_reads(sidelight, one_python):
-    with started(one_python, "spin.py") as job, Job(sidelight, "top", "-p", job.pid, "--delay", 0.05) as top:
+    with (
+        started(one_python, "spin.py") as job,
+        Job(sidelight, "top", "-p", job.pid, "--delay", 0.05) as top,
+    ):
         top.hear()
         top.stdout.close()
         assert top.wait(PATIENCE) == 0

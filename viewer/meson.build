@@ -25,7 +25,7 @@ bundles = custom_target(
     '@INPUT@',
     '--bundle',
     '--minify',
-    '--target=es2022',
+    '--target=es2020',
     '--log-level=warning',
     '--outdir=@OUTDIR@',
   ],

@@ -76,7 +76,7 @@ int main(int argc, char **argv)
 {
     hold_standard_streams();
     int status = argc > 0 ? run_command_line(argv) : EXIT_USAGE;
-    if (fflush(stdout) != 0 && status == EXIT_DONE) {
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_DONE) {
         struct error error;
         error_set_errno(&error, errno, "cannot write to standard output");
         return message_failure(&error);

@@ -43,7 +43,7 @@ struct session *session_create(const struct sampling *sampling, const struct lau
                                struct error *error);
 
 /* For SCOPED. A session that is stuck is left as it is, for our exit to end. */
-void session_destroy(struct session **session);
+void session_destroy(struct session **pointer);
 
 MUST_CHECK bool session_start(struct session *session, struct recorder_output output,
                               struct error *error);

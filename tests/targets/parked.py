@@ -91,7 +91,16 @@ def through_c():
 # Steps in both directions, and too long for one entry of any line table.
 SCATTERED = "def scattered():\n" + "".join(
     "    (park(\n" + "\n" * gap + "    ), " + "x, " * padding + "\n" * gap + "     park())\n"
-    for gap, padding in [(0, 0), (1, 1), (2, 40), (31, 0), (126, 200), (129, 0), (300, 3), (70000, 0)]
+    for gap, padding in [
+        (0, 0),
+        (1, 1),
+        (2, 40),
+        (31, 0),
+        (126, 200),
+        (129, 0),
+        (300, 3),
+        (70000, 0),
+    ]
 )
 x = 0
 exec(compile(SCATTERED, "/nowhere/Łódź 😀/scattered.py", "exec"))
@@ -130,7 +139,9 @@ for command in sys.stdin:
     for thread in threads if command == "move\n" else []:
         gates[thread.ident].release()
     # Twice, with a pause: a thread takes its gate a moment before it leaves park().
-    while not (all(map(is_parked, threads)) and not time.sleep(0.02) and all(map(is_parked, threads))):
+    while not (
+        all(map(is_parked, threads)) and not time.sleep(0.02) and all(map(is_parked, threads))
+    ):
         time.sleep(0.001)
     frames = sys._current_frames()
     print(json.dumps({thread.name: describe(frames[thread.ident]) for thread in threads}))

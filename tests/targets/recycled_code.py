@@ -2,7 +2,7 @@
 `call_N` only ever runs `made_N` from `file_N.py`, whose loop is on line N // 2 + 2."""
 
 import sys
-from time import perf_counter
+from time import perf_counter  # noqa: F401 - the generated functions call it.
 
 KINDS = 4
 lifetime = float(sys.argv[1])

@@ -1,6 +1,5 @@
 """A second thread runs a subinterpreter that the main thread made, while that one sleeps."""
 
-import os
 import sys
 import threading
 import time

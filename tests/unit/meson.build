@@ -2,8 +2,10 @@
 unit_tests = [
   'base',
   'json_writer',
+  'recorder',
   'slr',
   'tables',
+  'target',
 ]
 
 cmocka = dependency('cmocka')

@@ -73,6 +73,7 @@ def suits(item, interpreter):
         all(interpreter.minor >= mark.args for mark in item.iter_markers("min_python"))
         and all(interpreter.minor <= mark.args for mark in item.iter_markers("max_python"))
         and (interpreter.free_threaded or not item.get_closest_marker("free_threaded"))
+        and not (interpreter.free_threaded and item.get_closest_marker("with_gil"))
     )
 
 

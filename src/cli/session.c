@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/heap.h"
 #include "base/scope.h"
+#include "cli/message.h"
 #include "target/exit_watch.h"
 
 #define STUCK_TIME (3 * SECOND)
@@ -177,6 +178,8 @@ bool session_finish(struct session *session, struct error *error)
                                 "job may be waiting for a disk, a network file system or swap");
     pthread_join(session->thread, NULL);
     session->running = false;
+    if (session->recorder.tasks.refusal.message[0])
+        message_print("%s", session->recorder.tasks.refusal.message);
     if (session->end == RECORDER_FAILED) {
         *error = session->error;
         return false;

@@ -209,7 +209,8 @@ static void close_lanes(struct journal *journal, struct subject_tasks *tasks, ui
 }
 
 /* Returns whether the subject has tasks to be checked. */
-static bool follow_subject(struct journal *journal, struct subject *subject, uint64_t now)
+static bool follow_subject(struct task_sampler *sampler, struct journal *journal,
+                           struct subject *subject, uint64_t now)
 {
     bool python = subject->state == SUBJECT_PYTHON;
     if (subject->tasks && (!python || subject->tasks->program_began != subject->program_began)) {
@@ -223,9 +224,8 @@ static bool follow_subject(struct journal *journal, struct subject *subject, uin
     if (!subject->tasks) {
         subject->tasks = heap_allocate(1, sizeof *subject->tasks);
         *subject->tasks = (struct subject_tasks){subject->program_began, .epoch = 1};
-        struct error error;
-        if (!python_tasks_are_readable(&subject->runtime, &error))
-            journal_note(journal, now, "tasks_not_sampled", error.message);
+        if (!python_tasks_are_readable(&subject->runtime, &sampler->refusal))
+            journal_note(journal, now, "tasks_not_sampled", sampler->refusal.message);
     }
     if (subject->runtime.layout.generator_frame < 0) {
         subject->tasks->settled = true;
@@ -243,7 +243,7 @@ void task_sampler_tick(struct task_sampler *sampler, struct journal *journal, st
         python_objects_init(&sampler->objects, MEMORY_PAGE, CACHED_PAGES);
     size_t unsettled = 0;
     VECTOR_EACH (subject, &family->subjects)
-        unsettled += follow_subject(journal, *subject, now);
+        unsettled += follow_subject(sampler, journal, *subject, now);
 
     uint64_t deadline = clock_now() + journal->interval / BUDGET_DIVISOR;
     uint64_t fair_share = journal->interval / BUDGET_DIVISOR / MAX(unsettled, 1);

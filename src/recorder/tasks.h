@@ -10,8 +10,11 @@
 #include "recorder/journal.h"
 #include "runtime/python/task_object.h"
 
-/* Room to work in, for all subjects. All zeroes is a valid start. */
+/* All zeroes is a valid start. */
 struct task_sampler {
+    struct error refusal; /* Why some subject's tasks cannot be read, or empty. */
+
+    /* Room to work in, for all subjects. */
     struct python_objects objects;
     struct python_task task;
 };

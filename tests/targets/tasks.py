@@ -112,7 +112,9 @@ def second_loop(name, forever):
 
 
 def report(loops):
-    tasks = [task for loop in loops for task in asyncio.all_tasks(loop)]
+    # From 3.14, all_tasks() passes over the Python class where the C class is there too.
+    listings = [asyncio.all_tasks, getattr(asyncio.tasks, "_py_all_tasks", asyncio.all_tasks)]
+    tasks = [task for loop in loops for listing in listings for task in listing(loop)]
     return json.dumps({id(task): describe(task) for task in tasks})
 
 

@@ -3,6 +3,7 @@
 import collections
 import enum
 import sys
+import threading  # noqa: F401  It names the main thread.
 
 
 class Colour(enum.IntEnum):

@@ -18,8 +18,10 @@ struct chain_walk {
 };
 
 /* The generator that the awaitable is or stands for, or 0. */
-static uint64_t unwrap(const struct python_objects *objects, uint64_t object)
+static uint64_t unwrap(struct chain_walk *walk, uint64_t object)
 {
+    const struct python_objects *objects = walk->objects;
+    const struct python_runtime *runtime = &objects->runtime;
     static const char *const generators[] = {"coroutine", "generator", "async_generator"};
     /* Each of these begins with a pointer to what it wraps. */
     static const char *const wrappers[] = {"async_generator_asend", "async_generator_athrow",
@@ -30,10 +32,15 @@ static uint64_t unwrap(const struct python_objects *objects, uint64_t object)
         for (size_t i = 0; i < ARRAY_LENGTH(generators); i++)
             if (strcmp(name, generators[i]) == 0)
                 return object;
+        /* A generator's frame vouches for it. Of anything else we rely on the type. */
+        trail_field(walk->trail, runtime->memory, object + runtime->layout.object_type, 8);
         bool wraps = false;
         for (size_t i = 0; i < ARRAY_LENGTH(wrappers); i++)
             wraps |= strcmp(name, wrappers[i]) == 0;
-        object = wraps ? python_pointer(objects, object, objects->runtime.layout.object_header) : 0;
+        if (!wraps)
+            break;
+        object =
+            trail_field(walk->trail, runtime->memory, object + runtime->layout.object_header, 8);
     }
     return 0;
 }
@@ -105,7 +112,8 @@ enum python_coroutine_state python_coroutine_walk(const struct python_objects *o
                                                   struct python_stack *stack)
 {
     *stack = (struct python_stack){.frames = stack->frames, .capacity = stack->capacity};
-    struct chain_walk walk = {objects, trail, unwrap(objects, coroutine)};
+    struct chain_walk walk = {objects, trail};
+    walk.generator = unwrap(&walk, coroutine);
     enum python_coroutine_state outermost = PYTHON_COROUTINE_FOREIGN;
     while (walk.generator) {
         struct python_frame frame;
@@ -118,7 +126,7 @@ enum python_coroutine_state python_coroutine_walk(const struct python_objects *o
         if (state == PYTHON_COROUTINE_FINISHED || state == PYTHON_COROUTINE_BROKEN)
             break;
         push(stack, frame);
-        walk.generator = delegates ? unwrap(objects, awaited_by(&walk, &frame)) : 0;
+        walk.generator = delegates ? unwrap(&walk, awaited_by(&walk, &frame)) : 0;
     }
     reverse(stack);
     return outermost;

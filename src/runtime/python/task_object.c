@@ -140,16 +140,30 @@ static uint64_t coroutine_of(struct visit *visit)
     return member(visit, visit->reader->coroutine_offset, &visit->reader->coroutine_key);
 }
 
+static uint64_t witness(struct visit *visit, uint64_t object, int32_t offset, size_t size)
+{
+    return trail_field(visit->trail, visit->objects->runtime.memory, object + offset, size);
+}
+
 /* From 3.12 the C class keeps only the number of a default name, until it is asked for. */
 static void read_name(struct visit *visit, struct buffer *out)
 {
+    const struct python_objects *objects = visit->objects;
+    const struct python_layout *layout = &objects->runtime.layout;
     uint64_t name = member(visit, visit->reader->name_offset, &visit->reader->name_key);
+    uint64_t flags = python_type_flags(objects, witness(visit, name, layout->object_type, 8));
     struct python_integer number;
-    if (python_is(visit->objects, name, PYTHON_TYPE_STRING))
-        python_string_read(&visit->objects->runtime, name, NAME_LIMIT, out);
-    else if (python_is(visit->objects, name, PYTHON_TYPE_INTEGER) &&
-             python_integer_read(visit->objects, name, &number))
+    struct python_text text;
+    if (flags & PYTHON_TYPE_INTEGER && python_integer_read(objects, name, &number)) {
+        witness(visit, name, layout->integer_digits, 4);
         buffer_format(out, DEFAULT_NAME "%" PRIu64, number.magnitude);
+    } else if (flags & PYTHON_TYPE_STRING && python_string_locate(&objects->runtime, name, &text)) {
+        uint8_t start[TRAIL_STEP_LIMIT];
+        size_t with_terminator = (text.length + 1) * text.width;
+        trail_read(visit->trail, objects->runtime.memory, text.address, start,
+                   MIN(with_terminator, sizeof start));
+        python_string_read(&objects->runtime, name, NAME_LIMIT, out);
+    }
 }
 
 void python_future_read(struct python_task_reader *reader, const struct python_objects *objects,
@@ -161,8 +175,8 @@ void python_future_read(struct python_task_reader *reader, const struct python_o
     future->address = address;
     future->kind = PYTHON_FUTURE_NONE;
     char class[PYTHON_TYPE_NAME_SIZE];
-    if (!python_type_name(objects, python_type_of(objects, address), class) ||
-        strcmp(class, "NoneType") == 0)
+    uint64_t type = witness(&visit, address, objects->runtime.layout.object_type, 8);
+    if (!python_type_name(objects, type, class) || strcmp(class, "NoneType") == 0)
         return;
     classify(&visit);
     if (!is_pending(&visit))

@@ -110,7 +110,7 @@ static bool add_numpy_scalar(struct describer *describer, uint64_t object, const
         char kind;
         uint8_t size;
     } scalars[] = {
-        {"bool", 'b', 1},   {"bool_", 'b', 1},  {"int8", 'i', 1},    {"int16", 'i', 2},
+        {"bool", 'u', 1},   {"bool_", 'u', 1},  {"int8", 'i', 1},    {"int16", 'i', 2},
         {"int32", 'i', 4},  {"int64", 'i', 8},  {"uint8", 'u', 1},   {"uint16", 'u', 2},
         {"uint32", 'u', 4}, {"uint64", 'u', 8}, {"float32", 'f', 4}, {"float64", 'f', 8},
     };
@@ -126,9 +126,7 @@ static bool add_numpy_scalar(struct describer *describer, uint64_t object, const
     int unused = 64 - 8 * scalars[i].size;
     if (scalars[i].kind == 'f')
         return add_float_at(describer, address, scalars[i].size == sizeof(float));
-    if (scalars[i].kind == 'b')
-        buffer_add_string(describer->out, bits ? "true" : "false");
-    else if (scalars[i].kind == 'i')
+    if (scalars[i].kind == 'i')
         buffer_format(describer->out, "%" PRId64, (int64_t)(bits << unused) >> unused);
     else
         buffer_format(describer->out, "%" PRIu64, bits);

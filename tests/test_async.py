@@ -103,7 +103,17 @@ def test_a_job_without_asyncio_has_no_tasks(sidelight, python):
 
 @pytest.mark.max_python(3, 10)
 def test_record_explains_an_old_python(sidelight, python):
-    arguments = ["--async", "-f", "raw", "-o", "-", "--", python, "-c", "import time; time.sleep(1)"]
+    arguments = [
+        "--async",
+        "-f",
+        "raw",
+        "-o",
+        "-",
+        "--",
+        python,
+        "-c",
+        "import time; time.sleep(1)",
+    ]
     result = call(sidelight, "record", *arguments)
     assert "<module>" in result.stdout
     assert result.stderr.count("--async needs Python 3.11 or later") == 1

@@ -67,7 +67,7 @@ def test_a_busy_thread_is_active_and_has_the_gil(sidelight, python):
         for engine in ("auto", "read"):
             text = call(sidelight, "dump", "-p", job.pid, "--engine", engine).stdout
             assert f'Thread {job.pid} (active+gil): "MainThread"\n' in text
-            assert "    spin (spin.py:" in text
+            assert "\n    spin (<string>:" in text
 
 
 def test_py_spys_name_and_flags(as_py_spy, one_python):
@@ -143,7 +143,9 @@ def test_names_stay_text_on_a_terminal(sidelight, one_python):
         job.await_sleep()
         master, terminal = pty.openpty()
         command = [sidelight, "dump", "-l", "-p", str(job.pid)]
-        subprocess.run(command, stdout=terminal, env={**os.environ, "TERM": "xterm", "NO_COLOR": ""})
+        subprocess.run(
+            command, stdout=terminal, env={**os.environ, "TERM": "xterm", "NO_COLOR": ""}
+        )
         shown = os.read(master, 1 << 16).decode()
         os.close(master), os.close(terminal)
     assert "\x1b[32mf\x1b[0m" in shown

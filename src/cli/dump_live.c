@@ -41,7 +41,9 @@ static void live_dump_deinit(struct live_dump *live)
 static void read_locals(struct capture *capture)
 {
     struct sighting *sighting = capture->context;
-    dump_read_locals(sighting->dump, capture->runtime, &capture->stack, &sighting->locals);
+    /* An engine that has yet to give its verdict goes on to prove that the thread stood still. */
+    bool still = capture->result == CAPTURE_PENDING;
+    dump_read_locals(sighting->dump, capture->runtime, &capture->stack, still, &sighting->locals);
     dump_watchdog_feed();
 }
 

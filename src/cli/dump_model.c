@@ -80,7 +80,7 @@ void dump_locals_deinit(dump_locals *locals)
 }
 
 void dump_read_locals(struct dump *dump, const struct python_runtime *runtime,
-                      const struct python_stack *stack, dump_locals *locals)
+                      const struct python_stack *stack, bool still, dump_locals *locals)
 {
     dump_locals_deinit(locals);
     if (!dump->options.value_limit || !stack->count)
@@ -90,6 +90,12 @@ void dump_read_locals(struct dump *dump, const struct python_runtime *runtime,
     for (size_t i = 0; i < stack->count; i++)
         python_locals_read(&dump->objects, &stack->frames[i], dump->options.value_limit,
                            &locals->items[i]);
+    if (still)
+        return;
+    python_objects_reset(&dump->objects, runtime);
+    for (size_t i = 0; i < stack->count; i++)
+        python_locals_confirm(&dump->objects, &stack->frames[i], dump->options.value_limit,
+                              &locals->items[i]);
 }
 
 /* Naming leaves some frames out and adds markers, so look for the frame that got this name. */
@@ -136,11 +142,11 @@ void dump_add_frames(const struct dump_source *source, stack_id named,
     }
 }
 
-void dump_add_still_frames(const struct dump_source *source, const struct python_stack *stack,
-                           dump_frame_list *frames)
+void dump_add_stack(const struct dump_source *source, const struct python_stack *stack,
+                    dump_frame_list *frames)
 {
     SCOPED(dump_locals_deinit) dump_locals locals = {0};
-    dump_read_locals(source->dump, source->runtime, stack, &locals);
+    dump_read_locals(source->dump, source->runtime, stack, source->dump->core_path, &locals);
     python_codes_refresh(source->codes, stack);
     bool unnamed = false;
     stack_id named =
@@ -166,7 +172,7 @@ struct dump_thread dump_walk_state(const struct dump_source *source,
 
     struct dump_thread thread = {state->tid, own.ident, .holds_gil = capture.stack.holds_gil};
     if (walked)
-        dump_add_still_frames(source, &capture.stack, &thread.frames);
+        dump_add_stack(source, &capture.stack, &thread.frames);
     else
         dump_add_unreadable(source->dump, &thread.frames);
     return thread;

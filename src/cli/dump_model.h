@@ -74,9 +74,12 @@ void dump_deinit(struct dump *dump);
 /* Keeps a copy of the error's message. */
 void dump_warn(struct dump *dump, const struct error *error);
 
-/* Replaces `locals`. It reads nothing unless the options ask for locals. */
+/*
+ * Replaces `locals`. It reads nothing unless the options ask for locals. `still` says that the
+ * caller will know if the thread has run meanwhile.
+ */
 void dump_read_locals(struct dump *dump, const struct python_runtime *runtime,
-                      const struct python_stack *stack, dump_locals *locals);
+                      const struct python_stack *stack, bool still, dump_locals *locals);
 void dump_locals_deinit(dump_locals *locals);
 
 /* `named` is what python_name_stack made of `stack`. The locals move into the frames. */
@@ -84,9 +87,9 @@ void dump_add_frames(const struct dump_source *source, stack_id named,
                      const struct python_stack *stack, dump_locals *locals,
                      dump_frame_list *frames);
 
-/* The same, for a stack that holds still and is yet to be named. */
-void dump_add_still_frames(const struct dump_source *source, const struct python_stack *stack,
-                           dump_frame_list *frames);
+/* The same, for a stack that no engine has copied or named. */
+void dump_add_stack(const struct dump_source *source, const struct python_stack *stack,
+                    dump_frame_list *frames);
 
 /* Stands in for frames that could not be read. */
 void dump_add_unreadable(struct dump *dump, dump_frame_list *frames);

@@ -68,7 +68,7 @@ static void add_task(const struct dump_source *source, struct python_task_reader
         dump_add_unreadable(source->dump, &task.frames);
     else if (task.state != PYTHON_TASK_RUNNING ||
              !borrow_frames(source->process, found->stack.frames[0].address, &task))
-        dump_add_still_frames(source, &found->stack, &task.frames);
+        dump_add_stack(source, &found->stack, &task.frames);
     VECTOR_PUSH(&source->process->tasks, task);
 }
 

@@ -14,6 +14,7 @@ struct chain_walk {
     const struct python_objects *objects;
     struct trail *trail;
     uint64_t generator;
+    bool broken;
     uint8_t bytes[TRAIL_STEP_LIMIT]; /* Its state, then the head of its frame. */
 };
 
@@ -28,12 +29,14 @@ static uint64_t unwrap(struct chain_walk *walk, uint64_t object)
                                            "anext_awaitable", "coroutine_wrapper"};
     for (size_t depth = 0; object && depth < WRAPPER_LIMIT; depth++) {
         char name[PYTHON_TYPE_NAME_SIZE];
-        python_type_name(objects, python_type_of(objects, object), name);
+        uint64_t type = python_type_of(objects, object);
+        walk->broken |= !python_type_name(objects, type, name);
         for (size_t i = 0; i < ARRAY_LENGTH(generators); i++)
             if (strcmp(name, generators[i]) == 0)
                 return object;
         /* A generator's frame vouches for it. Of anything else we rely on the type. */
-        trail_field(walk->trail, runtime->memory, object + runtime->layout.object_type, 8);
+        walk->broken |= type != trail_field(walk->trail, runtime->memory,
+                                            object + runtime->layout.object_type, 8);
         bool wraps = false;
         for (size_t i = 0; i < ARRAY_LENGTH(wrappers); i++)
             wraps |= strcmp(name, wrappers[i]) == 0;
@@ -129,5 +132,5 @@ enum python_coroutine_state python_coroutine_walk(const struct python_objects *o
         walk.generator = delegates ? unwrap(&walk, awaited_by(&walk, &frame)) : 0;
     }
     reverse(stack);
-    return outermost;
+    return walk.broken ? PYTHON_COROUTINE_BROKEN : outermost;
 }

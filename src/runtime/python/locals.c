@@ -125,6 +125,12 @@ static bool describe(const struct python_objects *objects, const struct variable
     return true;
 }
 
+static void disown(struct python_local *local)
+{
+    free(local->value);
+    local->value = heap_copy_string(PYTHON_VALUE_UNKNOWN);
+}
+
 /* Once a variable has let go of an object, what was read there may belong to any other. */
 static void disown_changed(const struct python_objects *objects, const struct python_frame *frame,
                            const variable_list *variables, struct python_local *locals)
@@ -147,8 +153,7 @@ static void disown_changed(const struct python_objects *objects, const struct py
             (!variable->cell_slot ||
              memory_pointer(objects->live, variable->cell_slot) == variable->value))
             continue;
-        free(locals[i].value);
-        locals[i].value = heap_copy_string(PYTHON_VALUE_UNKNOWN);
+        disown(&locals[i]);
     }
 }
 
@@ -171,4 +176,21 @@ void python_locals_read(const struct python_objects *objects, const struct pytho
     if (bound)
         disown_changed(objects, frame, &variables, locals->items + locals->count - bound);
     VECTOR_DEINIT(&variables);
+}
+
+void python_locals_confirm(const struct python_objects *objects, const struct python_frame *frame,
+                           size_t limit, python_local_list *locals)
+{
+    SCOPED(python_locals_deinit) python_local_list again = {0};
+    if (locals->count)
+        python_locals_read(objects, frame, limit, &again);
+    VECTOR_EACH (local, locals) {
+        bool same = false;
+        VECTOR_EACH (other, &again)
+            same = same ||
+                   (other->address == local->address && strcmp(other->name, local->name) == 0 &&
+                    strcmp(other->value, local->value) == 0);
+        if (!same)
+            disown(local);
+    }
 }

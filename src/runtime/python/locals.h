@@ -22,3 +22,10 @@ void python_locals_deinit(python_local_list *locals);
  */
 void python_locals_read(const struct python_objects *objects, const struct python_frame *frame,
                         size_t limit, python_local_list *locals);
+
+/*
+ * For a frame that may have run meanwhile, where a variable can come back to the same address with
+ * another object: keeps only the values that a second reading bears out. Reset `objects` first.
+ */
+void python_locals_confirm(const struct python_objects *objects, const struct python_frame *frame,
+                           size_t limit, python_local_list *locals);

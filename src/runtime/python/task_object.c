@@ -26,7 +26,7 @@ struct visit {
     struct python_task_reader *reader;
     const struct python_objects *objects;
     struct trail *trail;
-    uint64_t object;
+    uint64_t object, class;
     uint32_t class_flags;
 };
 
@@ -77,8 +77,7 @@ static void locate_state(struct visit *visit, uint64_t future_class)
 static void locate_coroutine(struct visit *visit)
 {
     const struct python_objects *objects = visit->objects;
-    uint64_t class =
-        python_base_named(objects, python_type_of(objects, visit->object), "_asyncio.Task");
+    uint64_t class = python_base_named(objects, visit->class, "_asyncio.Task");
     uint64_t size = python_field(objects, class, objects->runtime.layout.type_basic_size, 8);
     for (int64_t at = (int64_t)MIN(size, TASK_SIZE_LIMIT) - 8; at > visit->reader->state_offset;
          at -= 8) {
@@ -91,11 +90,17 @@ static void locate_coroutine(struct visit *visit)
     }
 }
 
+static uint64_t witness(struct visit *visit, uint64_t object, int32_t offset, size_t size)
+{
+    return trail_field(visit->trail, visit->objects->runtime.memory, object + offset, size);
+}
+
 static void classify(struct visit *visit)
 {
     const struct python_objects *objects = visit->objects;
     struct python_task_reader *reader = visit->reader;
-    uint64_t class = python_type_of(objects, visit->object);
+    uint64_t class = visit->class =
+        witness(visit, visit->object, objects->runtime.layout.object_type, 8);
     visit->class_flags = map_get(&reader->classes, class);
     if (!visit->class_flags) {
         uint64_t future_class = python_base_named(objects, class, "_asyncio.Future");
@@ -140,11 +145,6 @@ static uint64_t coroutine_of(struct visit *visit)
     return member(visit, visit->reader->coroutine_offset, &visit->reader->coroutine_key);
 }
 
-static uint64_t witness(struct visit *visit, uint64_t object, int32_t offset, size_t size)
-{
-    return trail_field(visit->trail, visit->objects->runtime.memory, object + offset, size);
-}
-
 /* From 3.12 the C class keeps only the number of a default name, until it is asked for. */
 static void read_name(struct visit *visit, struct buffer *out)
 {
@@ -175,11 +175,9 @@ void python_future_read(struct python_task_reader *reader, const struct python_o
     future->address = address;
     future->kind = PYTHON_FUTURE_NONE;
     char class[PYTHON_TYPE_NAME_SIZE];
-    uint64_t type = witness(&visit, address, objects->runtime.layout.object_type, 8);
-    if (!python_type_name(objects, type, class) || strcmp(class, "NoneType") == 0)
-        return;
     classify(&visit);
-    if (!is_pending(&visit))
+    if (!python_type_name(objects, visit.class, class) || strcmp(class, "NoneType") == 0 ||
+        !is_pending(&visit))
         return;
     if (coroutine_of(&visit)) {
         future->kind = PYTHON_FUTURE_TASK;

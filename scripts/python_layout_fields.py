@@ -71,9 +71,13 @@ FIELDS: dict[str, dict[int, str]] = {
         8: "RUNTIME(interpreters.head)",
         13: "TABLE(runtime_state.interpreters_head)",
     },
-    # Not gilstate.tstate_current: it lies behind a pthread mutex, whose size varies by platform.
+    # These come before any pthread mutex, whose size varies by platform.
     "runtime_gil_locked": {8: "RUNTIME(ceval.gil.locked)", 12: ABSENT},
     "runtime_gil_holder": {8: "RUNTIME(ceval.gil.last_holder)", 12: ABSENT},
+    "runtime_current_state": {
+        8: "RUNTIME(gilstate.tstate_current) - 2 * sizeof(pthread_mutex_t)",
+        10: ABSENT,
+    },
     "runtime_gc": {8: "RUNTIME(gc)", 9: ABSENT},
     "interpreter_next": {8: "INTERPRETER(next)", 13: "TABLE(interpreter_state.next)"},
     "interpreter_id": {8: "INTERPRETER(id)", 13: "TABLE(interpreter_state.id)"},

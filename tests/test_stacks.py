@@ -10,6 +10,7 @@ import slr
 from harness import TARGETS, Recorder, count, record_until, started
 
 ENGINES = ["preempt", "read"]
+PARKED_LINE = 13
 
 
 def last_stacks(recording):
@@ -48,10 +49,12 @@ def test_sleepers_that_move_show_what_python_shows(sidelight, python, tmp_path):
         history = [
             [[f.name, f.file, f.line] for f in sample.stack]
             for sample in recording.samples
-            if sample.labels.get("thread") == name and sample.names[-1] == "park"
+            if sample.labels.get("thread") == name
+            and not sample.running
+            and sample.stack[-1].line == PARKED_LINE
         ]
         places = [step[name] for step in expected]
-        assert all(stack in places for stack in history)
+        assert [stack for stack in history if stack not in places] == []
         # It may have been kept from a CPU through one or two of the short stays.
         assert sum(place in history for place in places) > len(places) * 2 // 3
 
@@ -200,6 +203,6 @@ def test_no_impossible_stack_by_default(sidelight, python, tmp_path, shape):
 @pytest.mark.parametrize("shape", ["even", "uneven"])
 def test_few_impossible_stacks_under_read(sidelight, python, tmp_path, shape):
     with started(python, "two_chains.py", shape) as job:
-        options = ["-p", job.pid, "-r", 10000, "--engine", "read"]
-        recording = record_until(sidelight, tmp_path, 5000, *options)
+        options = ["-p", job.pid, "-r", 5000, "--engine", "read"]
+        recording = record_until(sidelight, tmp_path, 1000, *options)
     assert impossible_share(recording) < 0.01

@@ -21,6 +21,7 @@ enum python_walk_result capture_walk(struct capture *capture, struct snapshot *s
 {
     struct python_walker walker = python_walker_over(capture->runtime, snapshot);
     walker.moving = moving;
+    walker.runnable = capture->thread->stat.state == 'R';
     snapshot_take(snapshot, capture->runtime->memory, &capture->plan);
     enum python_walk_result result = PYTHON_WALKED;
     for (bool grow = !stack->capacity;; grow = true) {

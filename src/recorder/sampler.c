@@ -11,6 +11,9 @@
 /* From a look to the copy, at the least. */
 #define WAKE_TIME (20 * MICROSECOND)
 
+/* In more time than this, code could be replaced and the like of it be made again. */
+#define CONFIRMATION_TIME (60 * MICROSECOND)
+
 #define AUDIT_LENGTH 400 /* Expected samples. */
 #define DISTRUST_TIME (30 * SECOND)
 
@@ -86,6 +89,19 @@ static void audit(const struct sampler *sampler, struct subject_thread *thread, 
         audit->expected = audit->seen = 0;
 }
 
+/* Doubted code is named if it stays in place around a second walk that finds the same callers. */
+static size_t confirm(struct sampler *sampler, const struct subject *subject,
+                      struct capture *capture)
+{
+    uint64_t began = clock_now();
+    if (!python_codes_doubted_remain(subject->codes))
+        return 0;
+    size_t depth = read_engine_confirm(&sampler->read, capture);
+    bool remains = python_codes_doubted_remain(subject->codes);
+    bool asleep = capture->activity == ACTIVITY_WAITING;
+    return remains && (asleep || clock_now() - began < CONFIRMATION_TIME) ? depth : 0;
+}
+
 static struct observation name(struct sampler *sampler, struct subject *subject,
                                struct capture *capture)
 {
@@ -97,7 +113,7 @@ static struct observation name(struct sampler *sampler, struct subject *subject,
 
     const struct python_stack *stack = &capture->stack;
     size_t confirmed = python_codes_refresh(subject->codes, stack)
-                           ? read_engine_confirm(&sampler->read, capture)
+                           ? confirm(sampler, subject, capture)
                            : stack->count;
     bool unnamed = false;
     stack_id named =

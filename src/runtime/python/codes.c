@@ -7,15 +7,25 @@ enum {
     CACHE_LIMIT = 1 << 20, /* Bytes, roughly. Past it the cache starts again. */
     ENTRY_OVERHEAD = 64,
     BYTECODE_COPY_LIMIT = 1 << 16,
+    /* An address, or the process, churns code if it has replaced this much without a pause. */
+    CHURN_AT_ADDRESS = 2,
+    CHURN_IN_PROCESS = 8,
+    CHURN_PAUSE = 64, /* Refreshes. */
+};
+
+struct churn {
+    uint64_t last_round;
+    uint32_t replacements;
 };
 
 struct entry {
     struct python_code code;
     bool readable;
-    struct frame frame;        /* With no line. */
-    uint32_t serial;           /* Tells it from what was here before. */
-    uint64_t checked_round;    /* The last refresh that met it. */
-    uint64_t recycled_round;   /* The refresh that found it in the place of other code. */
+    struct frame frame;     /* With no line. */
+    uint32_t serial;        /* Tells it from what was here before. */
+    uint64_t checked_round; /* The last refresh that met it. */
+    uint64_t doubted_round; /* The last that could not be sure that the frame ran it. */
+    struct churn churn;
     uint64_t generation;       /* The stack's code_generation when it was last found sound. */
     VECTOR(uint64_t) bytecode; /* Where each thread-local copy begins, or 0. */
 };
@@ -35,7 +45,8 @@ struct python_codes {
     size_t size;
 
     uint64_t round;
-    VECTOR(uint32_t) unchecked;
+    struct churn churn;
+    VECTOR(uint32_t) unchecked, doubted;
 };
 
 struct python_codes *python_codes_create(const struct python_runtime *runtime,
@@ -70,6 +81,7 @@ void python_codes_destroy(struct python_codes *codes)
         return;
     python_codes_clear(codes);
     VECTOR_DEINIT(&codes->unchecked);
+    VECTOR_DEINIT(&codes->doubted);
     free(codes);
 }
 
@@ -111,28 +123,55 @@ static struct entry *find(const struct python_codes *codes, uint64_t address)
     return place ? &codes->entries.items[place - 1] : NULL;
 }
 
-static bool check_entries(struct python_codes *codes)
+static bool is_churning(const struct python_codes *codes, struct churn churn, uint32_t least)
 {
-    bool recycled = false;
-    for (size_t done = 0; done < codes->unchecked.count; done += PYTHON_CODE_CHECK_LIMIT) {
+    return churn.replacements >= least && codes->round - churn.last_round < CHURN_PAUSE;
+}
+
+static void count_replacement(const struct python_codes *codes, struct churn *churn)
+{
+    *churn =
+        (struct churn){codes->round, is_churning(codes, *churn, 1) ? churn->replacements + 1 : 1};
+}
+
+static void doubt(struct python_codes *codes, struct entry *entry)
+{
+    entry->doubted_round = codes->round;
+    VECTOR_PUSH(&codes->doubted, (uint32_t)(entry - codes->entries.items));
+}
+
+/* Takes up to PYTHON_CODE_CHECK_LIMIT of the entries, and returns how many. */
+static size_t check_some(const struct python_codes *codes, const uint32_t *indexes, size_t count,
+                         bool *same)
+{
+    const struct python_code *batch[PYTHON_CODE_CHECK_LIMIT];
+    count = MIN(count, PYTHON_CODE_CHECK_LIMIT);
+    for (size_t i = 0; i < count; i++)
+        batch[i] = &codes->entries.items[indexes[i]].code;
+    python_code_check(codes->runtime, batch, count, same);
+    return count;
+}
+
+static void check_entries(struct python_codes *codes)
+{
+    for (size_t done = 0, count = 0; done < codes->unchecked.count; done += count) {
         const uint32_t *indexes = codes->unchecked.items + done;
-        size_t count = MIN(codes->unchecked.count - done, PYTHON_CODE_CHECK_LIMIT);
-        const struct python_code *batch[PYTHON_CODE_CHECK_LIMIT];
         bool same[PYTHON_CODE_CHECK_LIMIT];
-        for (size_t i = 0; i < count; i++)
-            batch[i] = &codes->entries.items[indexes[i]].code;
-        python_code_check(codes->runtime, batch, count, same);
+        count = check_some(codes, indexes, codes->unchecked.count - done, same);
         for (size_t i = 0; i < count; i++) {
             struct entry *entry = &codes->entries.items[indexes[i]];
-            if (same[i] && entry->readable)
-                continue;
-            load(codes, entry);
-            entry->recycled_round = codes->round;
-            entry->generation = 0;
-            recycled = true;
+            if (!same[i] || !entry->readable) {
+                load(codes, entry);
+                entry->generation = 0;
+                count_replacement(codes, &entry->churn);
+                count_replacement(codes, &codes->churn);
+                doubt(codes, entry);
+            } else if (is_churning(codes, entry->churn, CHURN_AT_ADDRESS)) {
+                /* Other code may have been here at the walk, and the like of this come back. */
+                doubt(codes, entry);
+            }
         }
     }
-    return recycled;
 }
 
 bool python_codes_refresh(struct python_codes *codes, const struct python_stack *stack)
@@ -140,7 +179,7 @@ bool python_codes_refresh(struct python_codes *codes, const struct python_stack 
     if (codes->size > CACHE_LIMIT + stack->count * KIB)
         python_codes_clear(codes);
     codes->round++;
-    codes->unchecked.count = 0;
+    codes->unchecked.count = codes->doubted.count = 0;
     for (size_t i = 0; i < stack->count; i++) {
         uint64_t address = stack->frames[i].code;
         if (i && address == stack->frames[i - 1].code)
@@ -151,6 +190,8 @@ bool python_codes_refresh(struct python_codes *codes, const struct python_stack 
             map_set(&codes->by_address, address, (uint32_t)codes->entries.count);
             entry = &codes->entries.items[codes->entries.count - 1];
             load(codes, entry);
+            if (is_churning(codes, codes->churn, CHURN_IN_PROCESS))
+                doubt(codes, entry);
         } else if (entry->checked_round != codes->round) {
             if (!entry->generation || entry->generation != stack->code_generation ||
                 !entry->readable)
@@ -159,13 +200,21 @@ bool python_codes_refresh(struct python_codes *codes, const struct python_stack 
         }
         entry->checked_round = codes->round;
     }
-    return check_entries(codes);
+    check_entries(codes);
+    return codes->doubted.count;
 }
 
-bool python_codes_is_recycled(const struct python_codes *codes, const struct python_frame *frame)
+bool python_codes_doubted_remain(const struct python_codes *codes)
+{
+    bool same[PYTHON_CODE_CHECK_LIMIT];
+    size_t count = check_some(codes, codes->doubted.items, codes->doubted.count, same);
+    return count == codes->doubted.count && !memchr(same, false, count);
+}
+
+bool python_codes_is_doubted(const struct python_codes *codes, const struct python_frame *frame)
 {
     const struct entry *entry = find(codes, frame->code);
-    return entry && entry->recycled_round == codes->round;
+    return entry && entry->doubted_round == codes->round;
 }
 
 /* Without the GIL, each thread runs and specialises a copy of the bytecode of its own. */

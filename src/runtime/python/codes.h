@@ -26,13 +26,15 @@ void python_codes_clear(struct python_codes *codes);
 /*
  * Checks or reads the code objects of a stack that has just been walked.
  *
- * Returns true if one was new at an address that has held other code. It may then have taken that
- * address after the walk, and so not be the one that the frame ran.
+ * Returns true if some are in doubt: code is being replaced, so they may have taken their addresses
+ * after the walk, and not be what the frames ran.
  */
 bool python_codes_refresh(struct python_codes *codes, const struct python_stack *stack);
 
-/* Whether the last refresh returned true for this frame's code. */
-bool python_codes_is_recycled(const struct python_codes *codes, const struct python_frame *frame);
+/* About the code that the last refresh left in doubt: whether all of it is still in place, */
+bool python_codes_doubted_remain(const struct python_codes *codes);
+/* and whether it includes this frame's. */
+bool python_codes_is_doubted(const struct python_codes *codes, const struct python_frame *frame);
 
 enum python_naming {
     PYTHON_NAMED,

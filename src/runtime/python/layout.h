@@ -22,7 +22,8 @@ struct python_layout {
     int32_t runtime_interpreters;
     int32_t runtime_gil_locked; /* Later versions have thread_status. */
     int32_t runtime_gil_holder;
-    int32_t runtime_gc; /* Later versions have interpreter_gc. */
+    int32_t runtime_current_state; /* Less two pthread mutexes. Later versions have a cframe. */
+    int32_t runtime_gc;            /* Later versions have interpreter_gc. */
 
     int32_t interpreter_next;
     int32_t interpreter_id;

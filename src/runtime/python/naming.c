@@ -22,7 +22,7 @@ stack_id python_name_stack(struct python_codes *codes, struct tables *tables, st
     for (size_t depth = 0; depth < stack->count; depth++) {
         const struct python_frame *frame = &stack->frames[stack->count - 1 - depth];
         frame_id named = 0;
-        if (depth >= confirmed && python_codes_is_recycled(codes, frame)) {
+        if (depth >= confirmed && python_codes_is_doubted(codes, frame)) {
             node = add_marker(tables, node, MARKER_UNKNOWN);
             continue;
         }

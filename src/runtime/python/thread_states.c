@@ -29,8 +29,7 @@ static const uint8_t *view_snapshot(void *snapshot, uint64_t address, size_t len
 struct python_walker python_walker_over(const struct python_runtime *runtime,
                                         struct snapshot *snapshot)
 {
-    return (struct python_walker){&runtime->layout, runtime->address, snapshot, view_snapshot,
-                                  false};
+    return (struct python_walker){&runtime->layout, runtime->address, snapshot, view_snapshot};
 }
 
 static uint64_t pointer_at(const struct python_walker *walker, uint64_t base, int32_t offset)

@@ -145,14 +145,18 @@ static bool holds_gil(const struct python_walker *walker, uint64_t state)
            pointer_at(walker, walker->runtime, layout->runtime_gil_holder) == state;
 }
 
+static bool is_only_thread(const struct python_walker *walker, uint64_t state)
+{
+    return !pointer_at(walker, state, walker->layout->thread_next) &&
+           !pointer_at(walker, state, walker->layout->thread_previous);
+}
+
 /* Only with a GIL does holding it tell which thread is the one that collects. */
 static bool may_be_collector(const struct python_walker *walker,
                              const struct python_thread_state *state)
 {
     const struct python_layout *layout = walker->layout;
-    return !layout->free_threaded ||
-           !(pointer_at(walker, state->address, layout->thread_next) |
-             pointer_at(walker, state->address, layout->thread_previous)) ||
+    return !layout->free_threaded || is_only_thread(walker, state->address) ||
            pointer_at(walker, state->interpreter + (uint64_t)layout->interpreter_gil,
                       layout->gil_to_world_stopper) == state->address;
 }
@@ -178,14 +182,27 @@ static void mark_collection(const struct python_walker *walker,
             stack->frames[i].flags |= PYTHON_FRAME_COLLECTING;
 }
 
+/*
+ * Before 3.10 nothing in a state points into the C stack. The borrower is known while the state is
+ * the current one: the GIL is then held in the borrower's name, or by a thread that can run.
+ */
+static bool is_current_here(const struct python_walker *walker, uint64_t state, uint64_t own)
+{
+    uint64_t shifted = walker->runtime + 2 * sizeof(pthread_mutex_t);
+    return pointer_at(walker, shifted, walker->layout->runtime_current_state) == state &&
+           (holds_gil(walker, own) || (walker->runnable && holds_gil(walker, state)));
+}
+
 /* `own` is the thread's state in the oldest interpreter, and may be `state` itself. */
 static bool is_borrowed_here(const struct python_walker *walker,
                              const struct python_thread_state *state,
                              const struct python_thread_state *own)
 {
     int32_t cframe = walker->layout->thread_cframe;
-    if (cframe < 0 || state == own)
+    if (state == own || is_only_thread(walker, own->address))
         return state->ident == own->ident;
+    if (cframe < 0)
+        return is_current_here(walker, state->address, own->address);
     uint64_t distance =
         pointer_at(walker, own->address, cframe) - pointer_at(walker, state->address, cframe);
     return distance < NESTING_REACH;

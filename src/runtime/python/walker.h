@@ -14,6 +14,7 @@ struct python_walker {
     const uint8_t *(*view)(void *context, uint64_t address, size_t length);
     /* The thread may have run during the copy. The result then needs python_settle_stack. */
     bool moving;
+    bool runnable; /* It was not asleep. */
 };
 
 /* A PyThreadState. A thread has one for each interpreter that it has entered. */

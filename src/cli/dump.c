@@ -79,7 +79,6 @@ static int run_dump(const struct arguments *arguments)
     struct dump_options options = {
         .value_limit = arguments_count(arguments, &option_locals) * CHARACTERS_PER_LOCALS_FLAG,
         .tasks = arguments_count(arguments, &option_async),
-        .plain_names = arguments->as_py_spy,
         .full_filenames = arguments_count(arguments, &option_full_filenames),
     };
     SCOPED(dump_deinit) struct dump dump;

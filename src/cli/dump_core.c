@@ -50,8 +50,7 @@ static void add_process(struct dump *dump, const struct core *core,
     process.command = heap_copy_string(core->command);
     process.version = heap_copy_string(runtime->version);
     struct dump_source source = {dump, &process, runtime, NULL, states};
-    source.codes = python_codes_create(runtime, &dump->tables, (struct python_files){0},
-                                       dump->options.plain_names);
+    source.codes = python_codes_create(runtime, &dump->tables, (struct python_files){0});
     add_threads(&source);
     dump_add_tasks(&source);
     python_codes_destroy(source.codes);

@@ -184,7 +184,6 @@ bool dump_live(struct dump *dump, const struct sampling *sampling, struct error 
     SCOPED(live_dump_deinit) struct live_dump live = {dump};
     family_init(&live.family, &dump->tables);
     live.family.follows_children = sampling->recorder.subprocesses;
-    live.family.setting.plain_names = dump->options.plain_names;
     sampler_init(&live.sampler, sampling->recorder.engine, true, 0);
     if (!sampling_attach(sampling, &live.family, error))
         return false;

@@ -42,7 +42,7 @@ struct dump_process {
 
 struct dump_options {
     size_t value_limit; /* Characters; 0 for no locals. */
-    bool tasks, plain_names, full_filenames;
+    bool tasks, full_filenames;
 };
 
 struct dump {

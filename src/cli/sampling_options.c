@@ -120,7 +120,6 @@ bool sampling_parse(struct sampling *sampling, const struct arguments *arguments
         return false;
     options->engine = (enum engine)engine;
     options->subprocesses = arguments_count(arguments, &option_subprocesses);
-    options->plain_names = arguments->as_py_spy;
     options->tasks = arguments_count(arguments, &option_async);
     options->heading.waiting = options->tasks || arguments_count(arguments, &option_idle);
     options->heading.attached = !sampling->program;

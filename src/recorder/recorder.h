@@ -21,7 +21,6 @@ struct recorder_options {
     enum engine engine;
     uint64_t duration; /* 0 for no limit. */
     bool subprocesses;
-    bool plain_names;
     bool tasks; /* Sample suspended asyncio tasks too. */
 };
 

@@ -148,8 +148,7 @@ static void probe(struct subject *subject, uint64_t now)
         return;
     const struct subject_setting *setting = subject->setting;
     subject->codes = python_codes_create(&subject->runtime, setting->tables,
-                                         (struct python_files){&subject->process, has_file},
-                                         setting->plain_names);
+                                         (struct python_files){&subject->process, has_file});
     subject->must_bind = true;
 }
 

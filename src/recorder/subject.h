@@ -91,7 +91,6 @@ struct subject {
 struct subject_setting {
     struct tables *tables;
     struct snapshot *scratch;
-    bool plain_names;
     bool may_reuse_looks; /* At high rates, a thread's state may be a little out of date. */
 };
 

@@ -14,7 +14,7 @@ import os
 def inside():
     os.write(1, b"ready\\n")
     while True:
-        os.urandom(1000)
+        os.urandom(sum(range(20000)) % 9 + 1)
 inside()
 """
 

@@ -86,7 +86,7 @@ static bool read_name(const struct python_runtime *runtime, uint64_t object, str
 }
 
 bool python_code_read(struct python_code *code, const struct python_runtime *runtime,
-                      uint64_t address, bool plain_name, uint64_t *code_type, struct buffer *name,
+                      uint64_t address, uint64_t *code_type, struct buffer *name,
                       struct buffer *file)
 {
     const struct python_layout *layout = &runtime->layout;
@@ -105,7 +105,7 @@ bool python_code_read(struct python_code *code, const struct python_runtime *run
     if (head.failed || !is_code(runtime, field(&head, layout->object_type, 8), code_type))
         return false;
 
-    bool qualified = !plain_name && layout->code_qualified_name >= 0;
+    bool qualified = layout->code_qualified_name >= 0;
     uint64_t name_object =
         field(&head, qualified ? layout->code_qualified_name : layout->code_name, 8);
     bool unique = field(&head, layout->code_version, 4) != 0;

@@ -28,7 +28,7 @@ struct python_code {
  * between calls, and starts as 0. `code` is initialised either way.
  */
 bool python_code_read(struct python_code *code, const struct python_runtime *runtime,
-                      uint64_t address, bool plain_name, uint64_t *code_type, struct buffer *name,
+                      uint64_t address, uint64_t *code_type, struct buffer *name,
                       struct buffer *file);
 void python_code_deinit(struct python_code *code);
 

@@ -34,7 +34,6 @@ struct python_codes {
     const struct python_runtime *runtime;
     struct tables *tables;
     struct python_files files;
-    bool plain_names;
     uint64_t code_type; /* The address of PyCode_Type, once met. */
 
     VECTOR(struct entry) entries;
@@ -50,11 +49,10 @@ struct python_codes {
 };
 
 struct python_codes *python_codes_create(const struct python_runtime *runtime,
-                                         struct tables *tables, struct python_files files,
-                                         bool plain_names)
+                                         struct tables *tables, struct python_files files)
 {
     struct python_codes *codes = heap_allocate(1, sizeof *codes);
-    *codes = (struct python_codes){runtime, tables, files, plain_names};
+    *codes = (struct python_codes){runtime, tables, files};
     return codes;
 }
 
@@ -103,8 +101,8 @@ static void load(struct python_codes *codes, struct entry *entry)
     struct buffer file = {0};
     entry_deinit(entry);
     entry->serial = ++codes->serials;
-    entry->readable = python_code_read(&entry->code, codes->runtime, address, codes->plain_names,
-                                       &codes->code_type, &name, &file);
+    entry->readable =
+        python_code_read(&entry->code, codes->runtime, address, &codes->code_type, &name, &file);
     if (entry->readable) {
         entry->frame = (struct frame){.kind = FRAME_PYTHON, .first_line = entry->code.first_line};
         entry->frame.name = tables_add_bytes(codes->tables, name.data, name.length);

@@ -14,10 +14,9 @@
 
 struct python_codes;
 
-/* The arguments must outlive it. With `plain_names`, a method is named without its class. */
+/* The arguments must outlive it.  */
 struct python_codes *python_codes_create(const struct python_runtime *runtime,
-                                         struct tables *tables, struct python_files files,
-                                         bool plain_names);
+                                         struct tables *tables, struct python_files files);
 void python_codes_destroy(struct python_codes *codes);
 
 /* Drops every entry, as is needed when the tables are emptied. */

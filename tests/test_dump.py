@@ -123,7 +123,8 @@ def test_as_the_child_of_its_target(as_py_spy, one_python):
     """The output is larger than a pipe holds, and the target is the one that drains it."""
     code = (
         "import os, sys, threading\n"
-        "for _ in range(200): threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
+        "for _ in range(200):\n"
+        "    threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
         "print(os.getpid())\n"
         "print(os.popen(f'{sys.argv[1]} dump --pid {os.getpid()} -sjl 2>&1; :').read())\n"
     )

@@ -1,6 +1,7 @@
 #include "cli/dump_watchdog.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -16,12 +17,17 @@ enum {
 
 static pthread_t watchdog;
 static bool started;
-static atomic_uint stopping;
+static atomic_uint watching, stopping;
 static atomic_uint meals;
 
 /* It counts naps rather than time, so that our being stopped for a while does not set it off. */
 static void *watch(void *unused)
 {
+    /* While two threads share a table of descriptors, each growth of it waits for milliseconds. */
+    unshare(CLONE_FILES);
+    atomic_store(&watching, 1);
+    futex_wake(&watching);
+
     unsigned eaten = 0;
     for (int hungry = 0; hungry < PATIENCE_SECONDS; hungry++) {
         futex_wait_while(&stopping, 0, clock_now() + SECOND);
@@ -45,6 +51,8 @@ void dump_watchdog_start(void)
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     started = pthread_create(&watchdog, &attributes, watch, NULL) == 0;
     pthread_attr_destroy(&attributes);
+    if (started)
+        futex_wait_while(&watching, 0, NO_DEADLINE);
 }
 
 void dump_watchdog_feed(void)

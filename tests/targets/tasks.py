@@ -45,8 +45,8 @@ async def iterates():
 
 async def with_default():
     generator = UNDER[asyncio.current_task()] = ticks()
-    await anext(generator)
-    await anext(generator, None)
+    await anext(generator)  # noqa: F821
+    await anext(generator, None)  # noqa: F821
 
 
 @types.coroutine

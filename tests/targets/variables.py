@@ -47,7 +47,7 @@ def signature(only, /, plain, *rest, keyword=5, **others):
 
     def inner(own):
         Thing().method(own)
-        return plain, shared, unset
+        return plain, shared, unset  # noqa: F821
 
     inner(9)
 

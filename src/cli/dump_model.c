@@ -162,7 +162,8 @@ void dump_add_unreadable(struct dump *dump, dump_frame_list *frames)
 struct dump_thread dump_walk_state(const struct dump_source *source,
                                    const struct python_thread *state)
 {
-    SCOPED(capture_deinit) struct capture capture = {.runtime = source->runtime};
+    struct thread nobody = {0}; /* Never able to run. */
+    SCOPED(capture_deinit) struct capture capture = {.thread = &nobody, .runtime = source->runtime};
     struct python_thread_state own = state->state;
     own.lent = false;
     VECTOR_PUSH(&capture.states, own);

@@ -148,7 +148,7 @@ def sleepers() -> list[Verdict]:
         ],
     )
     verdicts = []
-    for how, ours, theirs in [("", *costs[0:2]), (", --idle", *costs[2:4])]:
+    for how, ours, theirs in [("", costs[0], costs[1]), (", --idle", costs[2], costs[3])]:
         ratio = theirs.cpu / ours.cpu
         verdicts += [
             Verdict(

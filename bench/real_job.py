@@ -1,4 +1,4 @@
-"""A real program, black on part of the standard library: do we and py-spy name the same functions?"""
+"""A real program, black on the standard library: do we and py-spy name the same functions?"""
 
 from __future__ import annotations
 

@@ -167,7 +167,8 @@ def test_a_long_recording_goes_on_in_new_segments(sidelight, one_python, tmp_pat
         "threading.Thread(target=rest, name='resting').start()\n"
         "for n in range(10**9):\n"
         "    name = f'f{n}_' + 'x' * 3000\n"
-        "    exec(f'def {name}(end):\\n while time.time() < end: pass\\n{name}(time.time() + 0.001)')\n"
+        "    exec(f'def {name}(end):\\n while time.time() < end: pass\\n'\n"
+        "         f'{name}(time.time() + 0.001)')\n"
     )
     with (
         Job(one_python, "-c", code) as job,

@@ -71,7 +71,18 @@ print(spy.stdout.read(), spy.wait())
 
 
 def test_gprofilers_record(alias, job, tmp_path):
-    flags = "-r 50 -d 1 --nonblocking --format raw -F --full-filenames --gil".split()
+    flags = [
+        "-r",
+        "50",
+        "-d",
+        "1",
+        "--nonblocking",
+        "--format",
+        "raw",
+        "-F",
+        "--full-filenames",
+        "--gil",
+    ]
     call(alias, "record", *flags, "--output", tmp_path / "out.col", "-p", job.pid)
     assert "/two_chains.py:1);main (" in (tmp_path / "out.col").read_text()
 

@@ -73,7 +73,8 @@ def test_the_status_is_the_commands(sidelight, tmp_path, launcher, status):
 def test_a_command_that_cannot_start(sidelight, tmp_path, launcher):
     result = call(sidelight, *launcher, "--", "no-such-program", status=127, cwd=tmp_path)
     assert result.stderr == (
-        "sidelight: cannot run no-such-program: no such file or directory; check its spelling and PATH\n"
+        "sidelight: cannot run no-such-program: no such file or directory; "
+        "check its spelling and PATH\n"
     )
     call(sidelight, *launcher, "--", __file__, status=126, cwd=tmp_path)
     assert not list(tmp_path.iterdir())
@@ -82,9 +83,10 @@ def test_a_command_that_cannot_start(sidelight, tmp_path, launcher):
 def test_the_job_inherits_what_it_would_without_us(sidelight, tmp_path):
     probe = (
         "import os, resource, sys\n"
-        "status = [l for l in open('/proc/self/status') if l.startswith(('SigBlk', 'SigIgn', 'Cpus_', 'Umask'))]\n"
-        "print(status, sorted(os.listdir('/proc/self/fd')), dict(os.environ), sys.argv, sys.stdin.read(),\n"
-        "      resource.getrlimit(resource.RLIMIT_NOFILE), open('/proc/self/timerslack_ns').read(), os.getpgrp())"
+        "keys = ('SigBlk', 'SigIgn', 'Cpus_', 'Umask')\n"
+        "print([l for l in open('/proc/self/status') if l.startswith(keys)], os.getpgrp(),\n"
+        "      sorted(os.listdir('/proc/self/fd')), dict(os.environ), sys.argv, sys.stdin.read(),\n"
+        "      resource.getrlimit(resource.RLIMIT_NOFILE), open('/proc/self/timerslack_ns').read())"
     )
 
     def set_up():

@@ -88,7 +88,7 @@ def test_the_header_and_the_keys(terminal, sidelight, one_python):
         assert re.fullmatch(r"Collecting samples from '.*' \(python v3\.\d+\.\d+\)", lines[0])
         assert re.match(r"Total Samples \d+", lines[1])
         assert re.fullmatch(r"GIL: [\d.]+%, Active: [\d.]+%, Threads: 1", lines[2])
-        assert lines[4].split() == "%Own %Total OwnTime TotalTime Function (filename)".split()
+        assert " ".join(lines[4].split()) == "%Own %Total OwnTime TotalTime Function (filename)"
         assert rows(screen)[0][4] == "a13 (chains.py)"
 
         for column in (1, 0, 3, 2):

@@ -40,7 +40,7 @@ def serve() -> None:
             count = int(sys.stdin.readline())
             shares = []
             for _ in range(count):
-                shares.append(window())  # noqa: PERF401 - a comprehension would be one more frame.
+                shares.append(window())  # A comprehension would be one more frame.
             print(json.dumps(shares), flush=True)
 
 

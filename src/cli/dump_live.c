@@ -149,7 +149,7 @@ static void add_process(struct live_dump *live, struct subject *subject)
 {
     struct dump_process process = {.pid = subject->process.pid};
     process.command = heap_copy_string(subject->command);
-    process.executable = process_executable(&subject->process);
+    process.executable = process_link(&subject->process, "exe");
     process.version = heap_copy_string(subject->runtime.version);
     VECTOR_EACH (other, &live->family.subjects) {
         if ((*other)->process.pid == subject->parent && live->family.follows_children) {

@@ -10,12 +10,12 @@
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/message.h"
+#include "target/command_line.h"
 
 enum {
     DEFAULT_RATE = 100,
     HIGHEST_RATE = 1000000,
-    LABEL_LIMIT = 64,
-    TITLE_LIMIT = 4096
+    LABEL_LIMIT = 64
 };
 
 const struct option_spec option_pid = {"pid", 'p', "PID", "A running process; may be repeated",
@@ -90,13 +90,10 @@ static char *make_title(const struct sampling *sampling)
     if (!sampling->program) {
         struct error ignored;
         SCOPED(process_deinit) struct process process;
-        return process_init(&process, sampling->pids.items[0], &ignored) ? process_command(&process)
+        return process_init(&process, sampling->pids.items[0], &ignored) ? command_line_of(&process)
                                                                          : heap_copy_string("");
     }
-    SCOPED(buffer_deinit) struct buffer title = {0};
-    for (char **word = sampling->program; *word; word++)
-        buffer_format(&title, "%s%s", title.length ? " " : "", *word);
-    return heap_format("%.*s", TITLE_LIMIT, buffer_string(&title));
+    return command_line_from_words(sampling->program);
 }
 
 bool sampling_parse(struct sampling *sampling, const struct arguments *arguments,

@@ -6,6 +6,8 @@
 #include "base/heap.h"
 #include "base/scope.h"
 #include "recorder/tasks.h"
+#include "target/command_line.h"
+#include "target/root_files.h"
 
 /* What has not happened yet is tried again after this part of the time that we have waited. */
 #define BACKOFF_DIVISOR 8
@@ -29,7 +31,7 @@ static void set_state(struct subject *subject, enum subject_state state)
 static void begin_program(struct subject *subject, uint64_t now)
 {
     free(subject->command);
-    subject->command = process_command(&subject->process);
+    subject->command = command_line_of(&subject->process);
     subject->descriptions++;
     subject->state = SUBJECT_SEARCHING;
     subject->process.mark_address = 0;
@@ -100,7 +102,7 @@ void subject_destroy(struct subject *subject)
 
 static bool has_file(const void *process, const char *path)
 {
-    return process_has_file(process, path);
+    return root_has_file(process, path);
 }
 
 static enum subject_state find_python(struct subject *subject)
@@ -115,11 +117,11 @@ static enum subject_state find_python(struct subject *subject)
         }
         /* In the middle of an exec, the command line is still empty or the old one. */
         SCOPED_FREE char *earlier = subject->command;
-        subject->command = process_command(process);
+        subject->command = command_line_of(process);
         subject->descriptions += strcmp(earlier, subject->command) != 0;
     }
     SCOPED(mappings_deinit) mapping_list mappings = {0};
-    SCOPED_FREE char *executable = process_executable(process);
+    SCOPED_FREE char *executable = process_link(process, "exe");
     process_mappings(process, &mappings);
     switch (python_runtime_find(&subject->runtime, &process->memory, &mappings, executable,
                                 &subject->problem)) {

@@ -9,6 +9,7 @@
 #include "base/heap.h"
 #include "base/reader.h"
 #include "base/scope.h"
+#include "target/command_line.h"
 
 enum {
     SEGMENT_LIMIT = 1 << 20,
@@ -111,9 +112,8 @@ static void read_command(struct core *core, struct reader note)
     reader_bytes(&note, INFO_ARGUMENTS);
     const char *arguments = (const char *)reader_bytes(&note, INFO_ARGUMENTS_SIZE);
     size_t length = arguments ? strnlen(arguments, INFO_ARGUMENTS_SIZE) : 0;
-    while (length && arguments[length - 1] == ' ')
-        length--;
-    snprintf(core->command, sizeof core->command, "%.*s", (int)length, length ? arguments : "");
+    SCOPED_FREE char *command = command_line_from_bytes(arguments ? arguments : "", length);
+    snprintf(core->command, sizeof core->command, "%s", command);
 }
 
 static uint64_t entry_point(struct reader auxiliary)

@@ -13,7 +13,7 @@ struct core {
     mapping_list mappings;
     pid_t pid;
     int signal;
-    char command[96];       /* The start of the command line. */
+    char command[256];      /* The start of the command line. */
     const char *executable; /* Or "". */
     pid_list tids;
     bool truncated;

@@ -1,4 +1,5 @@
 sources += files(
+  'command_line.c',
   'core.c',
   'core_files.c',
   'exit_watch.c',
@@ -6,6 +7,8 @@ sources += files(
   'memory.c',
   'proc.c',
   'process.c',
+  'root_files.c',
+  'secrets.c',
   'snapshot.c',
   'threads.c',
 )

@@ -59,6 +59,15 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
     return stat->state != '\0';
 }
 
+bool proc_parse_stat_field(const char *text, int field, uint64_t *value)
+{
+    const char *at = strrchr(text, ')');
+    for (int passed = STAT_STATE - 1; at && passed < field; passed++)
+        if ((at = strchr(at, ' ')))
+            at++;
+    return at && next_number(&at, value);
+}
+
 bool proc_parse_schedstat(const char *text, struct proc_schedstat *schedstat)
 {
     return next_number(&text, &schedstat->runtime) && next_number(&text, &schedstat->queued) &&

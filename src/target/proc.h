@@ -24,6 +24,9 @@ struct proc_schedstat {
 bool proc_parse_stat(const char *text, struct proc_stat *stat);
 bool proc_parse_schedstat(const char *text, struct proc_schedstat *schedstat);
 
+/* The unsigned field of a stat file that proc(5) gives this number, from 4 on. */
+bool proc_parse_stat_field(const char *text, int field, uint64_t *value);
+
 /* The last number on the line "KEY:" of a status file, which for NSpid is the innermost id. */
 bool proc_parse_status(const char *text, const char *key, int64_t *value);
 

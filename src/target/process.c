@@ -12,11 +12,9 @@
 #include "base/heap.h"
 #include "base/reader.h"
 #include "base/scope.h"
-#include "base/text.h"
 
 enum {
-    RANGES_PER_CALL = 64,
-    COMMAND_LIMIT = 4096
+    RANGES_PER_CALL = 64
 };
 
 static int gather_directly(void *context, struct memory_range *ranges, size_t count)
@@ -145,7 +143,14 @@ static char *own_file(const struct process *process, const char *name)
                                            : heap_format("../%d/%s", process->reader, name);
 }
 
-static bool load(const struct process *process, const char *name, size_t limit, struct buffer *text)
+int process_open(const struct process *process, const char *name, int flags)
+{
+    SCOPED_FREE char *path = own_file(process, name);
+    return openat(process->directory, path, flags | O_CLOEXEC);
+}
+
+bool process_load(const struct process *process, const char *name, size_t limit,
+                  struct buffer *text)
 {
     SCOPED_FREE char *path = own_file(process, name);
     return file_load(process->directory, path, limit, text);
@@ -155,7 +160,7 @@ static bool load(const struct process *process, const char *name, size_t limit, 
 static int read_mark(struct process *process)
 {
     SCOPED(buffer_deinit) struct buffer vector = {0};
-    if (!load(process, "auxv", 4 * KIB, &vector))
+    if (!process_load(process, "auxv", 4 * KIB, &vector))
         return errno;
     struct reader entries = reader_over(vector.data, vector.length);
     while (reader_remaining(&entries)) {
@@ -170,8 +175,7 @@ static int read_mark(struct process *process)
     struct memory_range range = {process->mark_address, PROCESS_MARK_SIZE, process->mark, 0};
     int failure = gather_directly(process, &range, 1);
     if (failure == ENOSYS || failure == EPERM) {
-        SCOPED_FREE char *path = own_file(process, "mem");
-        process->memory_file = openat(process->directory, path, O_RDONLY | O_CLOEXEC);
+        process->memory_file = process_open(process, "mem", O_RDONLY);
         if (process->memory_file < 0)
             return errno;
         process->memory.gather = gather_from_file;
@@ -225,25 +229,10 @@ bool process_cpu_time(const struct process *process, uint64_t *nanoseconds)
     return true;
 }
 
-char *process_command(const struct process *process)
-{
-    SCOPED(buffer_deinit) struct buffer text = {0};
-    if (!load(process, "cmdline", COMMAND_LIMIT, &text) || !text.length)
-        load(process, "comm", COMMAND_LIMIT, &text);
-    while (text.length && strchr("\n", text.data[text.length - 1]))
-        buffer_truncate(&text, text.length - 1);
-    for (size_t i = 0; i < text.length; i++)
-        if (!text.data[i])
-            text.data[i] = ' ';
-    SCOPED(buffer_deinit) struct buffer valid = {0};
-    text_add_valid(&valid, text.data, text.length);
-    return heap_copy_string(buffer_string(&valid));
-}
-
-char *process_executable(const struct process *process)
+char *process_link(const struct process *process, const char *name)
 {
     char target[PATH_MAX];
-    SCOPED_FREE char *path = own_file(process, "exe");
+    SCOPED_FREE char *path = own_file(process, name);
     ssize_t length = readlinkat(process->directory, path, target, sizeof target);
     return heap_format("%.*s", (int)MAX(length, 0), target);
 }
@@ -251,15 +240,8 @@ char *process_executable(const struct process *process)
 bool process_mappings(const struct process *process, mapping_list *mappings)
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
-    if (!load(process, "maps", 64 * MIB, &text))
+    if (!process_load(process, "maps", 64 * MIB, &text))
         return false;
     mappings_parse(text.data, mappings);
     return true;
-}
-
-bool process_has_file(const struct process *process, const char *path)
-{
-    SCOPED_FREE char *start = own_file(process, path[0] == '/' ? "root" : "cwd");
-    SCOPED_FREE char *full = heap_format("%s/%s", start, path);
-    return faccessat(process->directory, full, F_OK, 0) == 0;
 }

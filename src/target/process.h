@@ -50,13 +50,10 @@ bool process_is_alive(const struct process *process);
 /* The sum of `runtime` in struct proc_schedstat over its threads, the dead ones too. */
 bool process_cpu_time(const struct process *process, uint64_t *nanoseconds);
 
-/* The arguments, joined by spaces. Free it. */
-char *process_command(const struct process *process);
-
-/* The path of its executable, or "". Free it. */
-char *process_executable(const struct process *process);
+/* These take the name of a file in /proc/PID. A link is "" if it cannot be read; free it. */
+int process_open(const struct process *process, const char *name, int flags);
+bool process_load(const struct process *process, const char *name, size_t limit,
+                  struct buffer *text);
+char *process_link(const struct process *process, const char *name);
 
 bool process_mappings(const struct process *process, mapping_list *mappings);
-
-/* Whether `path`, absolute or relative, exists as the process sees its files. */
-bool process_has_file(const struct process *process, const char *path);

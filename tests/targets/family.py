@@ -1,4 +1,4 @@
-"""Starts, on each line of input, one more kind of relative that spins in a function of that name."""
+"""Each line of input starts one more kind of relative, which spins in a function of that name."""
 
 import ctypes
 import os

@@ -1,0 +1,18 @@
+/*
+ * Command lines, as we show and store them: one line of valid text, in which whatever looks like a
+ * secret has become "***". Nothing else in the program sees the original.
+ */
+#pragma once
+
+#include "target/process.h"
+
+/* Each returns a string to free. */
+
+/* `arguments` each end with a zero, as in /proc/PID/cmdline. */
+char *command_line_from_bytes(const char *arguments, size_t length);
+
+/* `words` end with NULL. */
+char *command_line_from_words(char *const *words);
+
+/* Its name, for a process that has no arguments. */
+char *command_line_of(const struct process *process);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import subprocess
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -30,10 +31,13 @@ class Profiler:
     command: Callable[[Request], list[Word]]
     frame: re.Pattern[str]
     line_is_one_sample: bool = False  # Else a line ends with a count.
+    convert: Callable[[Path], str] | None = None  # Makes lines of its output.
 
     def read(self, output: Path) -> Stacks:
         stacks: Stacks = Counter()
-        text = output.read_text(errors="replace") if output.exists() else ""
+        if not output.exists():
+            return stacks
+        text = self.convert(output) if self.convert else output.read_text(errors="replace")
         for line, repeats in Counter(self._stack_lines(text)).items():
             stack, _, count = line.rpartition(" ")
             matches = (self.frame.fullmatch(part) for part in stack.split(";"))
@@ -113,8 +117,17 @@ def austin() -> Profiler:
 
 
 def tachyon(*flags: str) -> Profiler:
-    def command(r: Request) -> list[Word]:
-        attach: list[Word] = [rig.python("3.15"), "-m", "profiling.sampling", "attach", *flags]
-        return [*attach, "-r", r.rate, "-d", r.seconds, "--collapsed", "-o", r.output, r.pid]
+    """With its binary output, which costs it less than half of any other."""
+    program = [str(rig.python("3.15")), "-m", "profiling.sampling"]
 
-    return Profiler(" ".join(["Tachyon", *flags]), command, COLON_FRAME)
+    def command(r: Request) -> list[Word]:
+        limits: list[Word] = ["-r", r.rate, "-d", r.seconds]
+        return [*program, "attach", *flags, *limits, "--binary", "-o", r.output, r.pid]
+
+    def convert(output: Path) -> str:
+        lines = output.with_suffix(".txt")
+        replay = [*program, "replay", "--collapsed", "-o", str(lines), str(output)]
+        subprocess.run(replay, check=True, capture_output=True)
+        return lines.read_text()
+
+    return Profiler(" ".join(["Tachyon", *flags]), command, COLON_FRAME, convert=convert)

@@ -66,7 +66,11 @@ static size_t add_printable_character(struct buffer *out, uint32_t code_point)
 
 void text_add_printable(struct buffer *out, const char *text)
 {
-    text_add_fitted(out, text, SIZE_MAX);
+    size_t plain = 0;
+    while (text[plain] >= ' ' && text[plain] <= '~')
+        plain++;
+    buffer_add(out, text, plain);
+    text_add_fitted(out, text + plain, SIZE_MAX);
 }
 
 size_t text_add_fitted(struct buffer *out, const char *text, size_t columns)

@@ -148,10 +148,8 @@ void dump_add_stack(const struct dump_source *source, const struct python_stack 
     SCOPED(dump_locals_deinit) dump_locals locals = {0};
     dump_read_locals(source->dump, source->runtime, stack, source->dump->core_path, &locals);
     python_codes_refresh(source->codes, stack);
-    bool unnamed = false;
-    stack_id named =
-        python_name_stack(source->codes, &source->dump->tables, 0, stack, stack->count, &unnamed);
-    dump_add_frames(source, named, stack, &locals, frames);
+    struct python_naming_request request = {source->codes, &source->dump->tables, 0, stack->count};
+    dump_add_frames(source, python_name_stack(&request, stack), stack, &locals, frames);
 }
 
 void dump_add_unreadable(struct dump *dump, dump_frame_list *frames)

@@ -103,8 +103,9 @@ static size_t confirm(struct sampler *sampler, const struct subject *subject,
 }
 
 static struct observation name(struct sampler *sampler, struct subject *subject,
-                               struct capture *capture)
+                               struct subject_thread *thread)
 {
+    struct capture *capture = &thread->capture;
     bool wanted = capture->activity == ACTIVITY_RUNNING || sampler->wants_waiting;
     if (!wanted || capture->result == CAPTURE_UNWANTED || capture->result == CAPTURE_STALE)
         return (struct observation){OBSERVED_NOTHING};
@@ -112,14 +113,14 @@ static struct observation name(struct sampler *sampler, struct subject *subject,
         return (struct observation){OBSERVED_TORN};
 
     const struct python_stack *stack = &capture->stack;
-    size_t confirmed = python_codes_refresh(subject->codes, stack)
-                           ? confirm(sampler, subject, capture)
-                           : stack->count;
-    bool unnamed = false;
-    stack_id named =
-        python_name_stack(subject->codes, subject->setting->tables, 0, stack, confirmed, &unnamed);
+    struct python_naming_request request = {subject->codes, subject->setting->tables,
+                                            .memo = &thread->memo};
+    request.confirmed = python_memo_refresh(&thread->memo, subject->codes, stack)
+                            ? confirm(sampler, subject, capture)
+                            : stack->count;
+    stack_id named = python_name_stack(&request, stack);
     /* Where the thread may have run, a frame that makes no sense is a sign of tearing. */
-    if (unnamed && capture->result != CAPTURE_EXACT)
+    if (request.unnamed && capture->result != CAPTURE_EXACT)
         return (struct observation){OBSERVED_TORN};
 
     uint32_t flags = stack->holds_gil ? SAMPLE_GIL : 0;
@@ -128,12 +129,18 @@ static struct observation name(struct sampler *sampler, struct subject *subject,
     return (struct observation){named ? OBSERVED_STACK : OBSERVED_NOTHING, named, flags};
 }
 
-static void observe(struct sampler *sampler, struct subject *subject, struct subject_thread *thread)
+static void observe(struct sampler *sampler, struct subject *subject, struct subject_thread *thread,
+                    uint64_t now)
 {
     struct capture *capture = &thread->capture;
-    if (capture->result == CAPTURE_PENDING)
+    if (capture->result == CAPTURE_PENDING) {
         read_engine_capture(&sampler->read, capture);
-    thread->observation = name(sampler, subject, capture);
+        /* It has held its code since the look, so a check made for another sleeper serves it too.
+         */
+        if (capture->result == CAPTURE_EXACT && !capture->stack.code_generation)
+            capture->stack.code_generation = now;
+    }
+    thread->observation = name(sampler, subject, thread);
 
     /* What a thread that did not sleep throughout was seen doing does not hold for the next tick.
      */
@@ -159,7 +166,7 @@ void sampler_observe(struct sampler *sampler, struct family *family, uint64_t no
     }
     VECTOR_EACH (subject, &family->subjects) {
         VECTOR_EACH (due, &(*subject)->due) {
-            observe(sampler, *subject, *due);
+            observe(sampler, *subject, *due, now);
             if (sampler->preempt && sampler->interval && on_time)
                 audit(sampler, *due, now);
         }

@@ -60,6 +60,7 @@ static void free_departed(struct subject *subject)
 {
     VECTOR_EACH (thread, &subject->departed) {
         capture_deinit(&(*thread)->capture);
+        python_memo_deinit(&(*thread)->memo);
         free(*thread);
     }
     subject->departed.count = 0;

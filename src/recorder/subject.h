@@ -3,7 +3,7 @@
 
 #include "capture/capture.h"
 #include "profile/records.h"
-#include "runtime/python/codes.h"
+#include "runtime/python/naming.h"
 #include "runtime/python/thread_names.h"
 
 enum subject_state {
@@ -29,6 +29,7 @@ struct observation {
 struct subject_thread {
     struct capture capture; /* Its `thread` is NULL once this has departed. */
     struct observation observation;
+    struct python_memo memo;
     pid_t tid;
     uint64_t ident;       /* threading.get_ident() */
     uint64_t interpreter; /* The oldest one that it has entered. */

@@ -117,10 +117,9 @@ static struct observation name_task(struct round *round, struct lane *lane)
                                             !trail_holds(&lane->trail, subject->runtime.memory)))
         return (struct observation){OBSERVED_TORN};
 
-    bool unnamed = false;
-    stack_id stack = add_marker(tables, 0, "task", &task->name);
-    stack =
-        python_name_stack(subject->codes, tables, stack, &task->stack, task->stack.count, &unnamed);
+    struct python_naming_request naming = {
+        subject->codes, tables, add_marker(tables, 0, "task", &task->name), task->stack.count};
+    stack_id stack = python_name_stack(&naming, &task->stack);
     if (task->awaited.kind == PYTHON_FUTURE_TASK &&
         !python_task_name_is_default(buffer_string(&task->awaited.name)))
         stack = add_marker(tables, stack, "awaits", &task->awaited.name);

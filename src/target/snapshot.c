@@ -137,7 +137,8 @@ static const uint8_t *view_in_page(struct snapshot *snapshot, uint64_t address, 
     return snapshot->pages[index] + start;
 }
 
-const uint8_t *snapshot_view(struct snapshot *snapshot, uint64_t address, size_t length)
+__attribute__((noinline)) static const uint8_t *view_anywhere(struct snapshot *snapshot,
+                                                              uint64_t address, size_t length)
 {
     size_t head = MEMORY_PAGE - address % MEMORY_PAGE;
     if (length <= head)
@@ -152,6 +153,21 @@ const uint8_t *snapshot_view(struct snapshot *snapshot, uint64_t address, size_t
         return NULL;
     memcpy(snapshot->joined + head, part, length - head);
     return snapshot->joined;
+}
+
+/* Frames lie side by side, so most views are of the page that was viewed last. */
+const uint8_t *snapshot_view(struct snapshot *snapshot, uint64_t address, size_t length)
+{
+    struct slot *slot = &snapshot->slots[snapshot->recent];
+    uint64_t start = address - slot->address;
+    if (!slot->viewed.end || start < slot->copied.start || start >= slot->copied.end ||
+        length > slot->copied.end - start)
+        return view_anywhere(snapshot, address, length);
+    if (start < slot->viewed.start)
+        slot->viewed.start = (uint16_t)start;
+    if (start + length > slot->viewed.end)
+        slot->viewed.end = (uint16_t)(start + length);
+    return snapshot->pages[snapshot->recent] + start;
 }
 
 static int compare_pages(const void *left, const void *right)

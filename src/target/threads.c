@@ -1,6 +1,7 @@
 #include "target/threads.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -39,9 +40,7 @@ static bool read_file(const struct thread *thread, int *kept, const char *name, 
         int descriptor = openat(thread->process->directory, path, O_RDONLY | O_CLOEXEC);
         if (descriptor < 0)
             return false;
-        struct rlimit limit = {0};
-        getrlimit(RLIMIT_NOFILE, &limit);
-        *((rlim_t)descriptor < limit.rlim_cur / 2 ? kept : &once) = descriptor;
+        *(descriptor < thread->kept_file_limit ? kept : &once) = descriptor;
     }
     ssize_t length = pread(MAX(*kept, once), text, size - 1, 0);
     text[MAX(length, 0)] = '\0';
@@ -58,7 +57,11 @@ bool thread_read_counters(struct thread *thread, struct proc_schedstat *counters
 bool thread_read_stat(struct thread *thread, struct proc_stat *stat)
 {
     char text[1280];
-    return read_file(thread, &thread->stat_file, "stat", text, sizeof text) &&
+    /* Most threads sleep on after their first look, and an open file holds a page of the kernel's.
+     */
+    SCOPED_CLOSE int once = -1;
+    return read_file(thread, thread->stat.state ? &thread->stat_file : &once, "stat", text,
+                     sizeof text) &&
            proc_parse_stat(text, stat);
 }
 
@@ -78,7 +81,10 @@ static void destroy_thread(struct thread *thread)
 
 void threads_init(struct threads *threads, const struct process *process)
 {
-    *threads = (struct threads){.process = process};
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    *threads = (struct threads){.process = process,
+                                .kept_file_limit = (int)MIN(limit.rlim_cur / 2, INT_MAX)};
 }
 
 void threads_deinit(struct threads *threads)
@@ -158,7 +164,8 @@ static void add_thread(struct threads *threads, pid_t tid, uint64_t now)
                               .cpu_share = 1,
                               .last_moved = now - MIN(now, SHORTEST_PATIENCE),
                               .schedstat_file = -1,
-                              .stat_file = -1};
+                              .stat_file = -1,
+                              .kept_file_limit = threads->kept_file_limit};
     char path[PATH_SIZE];
     int64_t inner_tid = 0;
     snprintf(path, sizeof path, "task/%d/status", tid);

@@ -27,7 +27,7 @@ struct thread {
     bool watched, gone;
     uint64_t last_moved, patience;
     double recent_runtime, recent_queued, recent_arrivals; /* Fading sums. */
-    int schedstat_file, stat_file;
+    int schedstat_file, stat_file, kept_file_limit;
 };
 
 typedef VECTOR(struct thread *) thread_list;
@@ -43,6 +43,7 @@ struct threads {
 
     uint64_t explained_time; /* Of `cpu_time`: at most what known and dead threads have used. */
     uint64_t full_look_due;
+    int kept_file_limit; /* Descriptors from this one on are closed after each use. */
 };
 
 void threads_init(struct threads *threads, const struct process *process);

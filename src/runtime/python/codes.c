@@ -41,6 +41,7 @@ struct python_codes {
     struct map frames;     /* From a serial and an offset in the bytecode. */
     struct map short_files;
     uint32_t serials;
+    uint64_t edition;
     size_t size;
 
     uint64_t round;
@@ -71,6 +72,7 @@ void python_codes_clear(struct python_codes *codes)
     map_deinit(&codes->frames);
     map_deinit(&codes->short_files);
     codes->size = codes->serials = 0;
+    codes->edition++;
 }
 
 void python_codes_destroy(struct python_codes *codes)
@@ -160,6 +162,7 @@ static void check_entries(struct python_codes *codes)
             struct entry *entry = &codes->entries.items[indexes[i]];
             if (!same[i] || !entry->readable) {
                 load(codes, entry);
+                codes->edition++;
                 entry->generation = 0;
                 count_replacement(codes, &entry->churn);
                 count_replacement(codes, &codes->churn);
@@ -200,6 +203,11 @@ bool python_codes_refresh(struct python_codes *codes, const struct python_stack 
     }
     check_entries(codes);
     return codes->doubted.count;
+}
+
+uint64_t python_codes_edition(const struct python_codes *codes)
+{
+    return codes->size > CACHE_LIMIT ? 0 : codes->edition + 1;
 }
 
 bool python_codes_doubted_remain(const struct python_codes *codes)

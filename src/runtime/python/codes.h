@@ -30,6 +30,12 @@ void python_codes_clear(struct python_codes *codes);
  */
 bool python_codes_refresh(struct python_codes *codes, const struct python_stack *stack);
 
+/*
+ * While this stays the same and is not 0, every entry still gives the names that it gave, and the
+ * next refresh drops none.
+ */
+uint64_t python_codes_edition(const struct python_codes *codes);
+
 /* About the code that the last refresh left in doubt: whether all of it is still in place, */
 bool python_codes_doubted_remain(const struct python_codes *codes);
 /* and whether it includes this frame's. */

@@ -8,8 +8,8 @@
 #define BURST (2 * MILLISECOND)
 
 enum {
-    BLOCK_SIZE = 512,
-    BLOCK_COUNT = 64,
+    BLOCK_SIZE = 2048,
+    BLOCK_COUNT = 32,
     REGISTRY_COUNT = 8,
     NAME_LIMIT = 256, /* Characters. */
     WIDEST_CHARACTER = 4,

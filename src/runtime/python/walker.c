@@ -170,10 +170,11 @@ static void mark_collection(const struct python_walker *walker,
     uint64_t collector = layout->runtime_gc >= 0
                              ? walker->runtime + (uint64_t)layout->runtime_gc
                              : state->interpreter + (uint64_t)layout->interpreter_gc;
-    if (!python_walker_field(walker, collector + (uint64_t)layout->gc_collecting, 4))
+    if ((layout->gc_frame < 0 && !stack->holds_gil) ||
+        !python_walker_field(walker, collector + (uint64_t)layout->gc_collecting, 4))
         return;
     if (layout->gc_frame < 0) {
-        stack->collecting |= !first && stack->holds_gil && may_be_collector(walker, state);
+        stack->collecting |= !first && may_be_collector(walker, state);
         return;
     }
     uint64_t starter = pointer_at(walker, collector, layout->gc_frame);

@@ -39,9 +39,10 @@ test-sanitized: test-tools sanitized ## The end-to-end tests marked `sanitized`,
 	SIDELIGHT=$(SANITIZED)/sidelight $(PYTEST) -m sanitized $(ARGS)
 
 test-tools:
-	@scripts/packages.sh install build test consumers
+	@scripts/packages.sh install build test consumers rigs
 	@scripts/venv.sh tests/requirements.txt build/venv
 	@scripts/consumers.sh
+	@scripts/rigs.sh
 ifeq ($(CI),true)
 	@scripts/pythons.sh
 endif

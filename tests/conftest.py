@@ -10,7 +10,9 @@ import interpreters
 from interpreters import ROOT
 
 IN_CI = os.environ.get("CI") == "true"
-SLOW_FIXTURES = {"chromium", "pprof", "speedscope_dir"}
+SLOW_FIXTURES = {"chromium", "pprof", "speedscope_dir", "guest"}
+
+pytest_plugins = ["rigs.guest"]
 
 FOUND = pytest.StashKey[list]()  # Of any version.
 TESTED = pytest.StashKey[list]()
@@ -19,7 +21,7 @@ ABSENT = pytest.StashKey[list]()  # Names in CI's matrix that could not be had.
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--quick", action="store_true", help="one interpreter, no browser, pprof or packaging"
+        "--quick", action="store_true", help="one interpreter, no browser, pprof, rigs or packaging"
     )
     parser.addoption(
         "--python",

@@ -52,9 +52,12 @@ def run_suite(pytester, monkeypatch):
         "pyproject.toml",
         "scripts/pythons.txt",
         "tests/conftest.py",
+        "tests/harness.py",
         "tests/interpreters.py",
+        "tests/slr.py",
     ):
         shutil.copy(ROOT / name, pytester.path / name)
+    shutil.copytree(ROOT / "tests/rigs", pytester.path / "tests/rigs")
 
     def run(source, *words, ci=False):
         monkeypatch.setenv("CI", "true" if ci else "")

@@ -13,6 +13,7 @@
 #include "base/scope.h"
 #include "cli/message.h"
 #include "target/exit_watch.h"
+#include "target/sight.h"
 
 #define STUCK_TIME (3 * SECOND)
 #define LONGEST_WAIT SECOND
@@ -25,7 +26,7 @@ static bool adopt_job(struct session *session, const struct sampling *sampling, 
     /* With no pids, this only lifts our limits. The job may be over already, which is no fault. */
     struct family *family = &session->recorder.family;
     struct error ignored;
-    if (!sampling_attach(sampling, family, error))
+    if (!sight_check(error) || !sampling_attach(sampling, family, error))
         return false;
     family->adopter = session->launch->keeper;
     session->job_ended = !family_add(family, session->launch->job, &ignored);

@@ -74,17 +74,30 @@ bool proc_parse_schedstat(const char *text, struct proc_schedstat *schedstat)
            next_number(&text, &schedstat->arrivals);
 }
 
-bool proc_parse_status(const char *text, const char *key, int64_t *value)
+const char *proc_status_value(const char *text, const char *key)
 {
     size_t length = strlen(key);
     while (strncmp(text, key, length) != 0 || text[length] != ':') {
         text = strchr(text, '\n');
         if (!text)
-            return false;
+            return NULL;
         text++;
     }
     text += length + 1;
-    text += strspn(text, " \t");
+    return text + strspn(text, " \t");
+}
+
+bool proc_is_nested(const char *text)
+{
+    uint64_t id = 0;
+    text = proc_status_value(text, "NSpid");
+    return text && next_number(&text, &id) && next_number(&text, &id);
+}
+
+bool proc_parse_status(const char *text, const char *key, int64_t *value)
+{
+    if (!(text = proc_status_value(text, key)))
+        return false;
     bool found = false;
     for (uint64_t number = 0; next_number(&text, &number) && number <= INT64_MAX; found = true)
         *value = (int64_t)number;

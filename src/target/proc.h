@@ -27,6 +27,12 @@ bool proc_parse_schedstat(const char *text, struct proc_schedstat *schedstat);
 /* The unsigned field of a stat file that proc(5) gives this number, from 4 on. */
 bool proc_parse_stat_field(const char *text, int field, uint64_t *value);
 
+/* What follows "KEY:" and its blanks in a status file, or NULL. */
+const char *proc_status_value(const char *text, const char *key);
+
+/* Whether a status file's process is in a PID namespace below that of its /proc. */
+bool proc_is_nested(const char *text);
+
 /* The last number on the line "KEY:" of a status file, which for NSpid is the innermost id. */
 bool proc_parse_status(const char *text, const char *key, int64_t *value);
 

@@ -12,6 +12,7 @@
 #include "base/heap.h"
 #include "base/reader.h"
 #include "base/scope.h"
+#include "target/sight.h"
 
 enum {
     RANGES_PER_CALL = 64
@@ -91,11 +92,22 @@ static bool ended_error(const struct process *process, struct error *error)
                   "collects it; give the pid of a running process",
                   process->pid, stat.parent);
     else
-        error_set(error,
-                  "cannot read process %d: no such process; check the pid, and that we share its "
-                  "PID namespace",
-                  process->pid);
+        error_set(error, "cannot read process %d: no such process; check the pid", process->pid);
     error->number = ESRCH;
+    return false;
+}
+
+static bool unseen_error(const struct process *process, struct error *error)
+{
+    if (sight_is_hidden(process->pid)) {
+        error_set(error, "cannot read process %d: permission denied", process->pid);
+        error->number = EPERM;
+    } else {
+        ended_error(process, error);
+    }
+    SCOPED(diagnosis_deinit) struct diagnosis diagnosis = {0};
+    sight_diagnose(process->pid, &diagnosis);
+    diagnosis_advise(&diagnosis, error);
     return false;
 }
 
@@ -112,18 +124,18 @@ bool process_init(struct process *process, pid_t pid, struct error *error)
 {
     *process = (struct process){.directory = -1, .memory_file = -1};
     process->memory = (struct memory){process, gather_directly};
-    if (!open_directory(process, pid)) {
-        if (errno != ENOENT && errno != ESRCH)
+    if (!sight_check(error))
+        return false;
+    SCOPED(buffer_deinit) struct buffer status = {0};
+    if (!open_directory(process, pid) || !file_load(process->directory, "status", MIB, &status)) {
+        if (errno != ENOENT && errno != ESRCH && errno != EPERM)
             return error_set_errno(error, errno, "cannot open /proc/%d", pid);
-        if (access("/proc/self", F_OK) != 0)
-            return error_set(error, "cannot read process %d: /proc is missing; mount it", pid);
-        return ended_error(process, error);
+        return unseen_error(process, error);
     }
     int64_t id = pid;
-    if (proc_read_status(process->directory, "status", "Tgid", &id) && id != pid)
+    if (proc_parse_status(buffer_string(&status), "Tgid", &id) && id != pid)
         open_directory(process, (pid_t)id);
-    process->has_own_pid_namespace =
-        proc_read_status(process->directory, "status", "NSpid", &id) && id != process->pid;
+    process->has_own_pid_namespace = proc_is_nested(buffer_string(&status));
     if (clock_getcpuclockid(process->pid, &process->cpu_clock) != 0)
         process->cpu_clock = 0;
     process->reader = living_thread(process);

@@ -16,7 +16,7 @@ from rig import Verdict
 
 CLOCK_LOOP = rig.TARGETS / "clock_loop.py"
 RATE = 100
-ROUNDS = 3
+ROUNDS = 5
 SECONDS = 4  # Of each profiler's turn. The first is for its start, and the next two are measured.
 WINDOWS = 20
 
@@ -25,7 +25,8 @@ Entry = tuple[str, Profiler]  # With the version of Python to profile.
 
 @dataclass(frozen=True)
 class Cost:
-    job_loses: float  # A share of its time.
+    job_loses: float  # A share of its time, in gaps with a context switch.
+    in_all_gaps: float
     cpu: float  # The profiler's, as a share of a core.
     kept: float  # Samples of the running thread, a second.
     kept_in_all: float  # Of all threads.
@@ -35,10 +36,10 @@ class Cost:
         return 1e6 * self.job_loses / self.kept if self.kept else float("nan")
 
 
-def lost_share(job: rig.Process, windows: int) -> float:
-    """A mean without the best and worst fifth: at times the machine itself stalls."""
-    shares: list[float] = sorted(json.loads(rig.ask(job, windows)))
-    return statistics.mean(shares[windows // 5 : -(windows // 5)])
+def lost_shares(job: rig.Process, windows: int) -> list[float]:
+    """Means without the best and worst fifth: at times the machine itself stalls."""
+    kinds = zip(*json.loads(rig.ask(job, windows)), strict=True)
+    return [statistics.mean(sorted(shares)[windows // 5 : -(windows // 5)]) for shares in kinds]
 
 
 def finish(profiler: rig.Process, started: float) -> float:
@@ -52,19 +53,20 @@ def finish(profiler: rig.Process, started: float) -> float:
 
 
 def one_turn(job: rig.Process, profiler: Profiler) -> Cost:
-    before = lost_share(job, WINDOWS // 2)
+    before = lost_shares(job, WINDOWS // 2)
     with rig.scratch() as folder:
         with profiler.running(Request(job.pid, RATE, SECONDS, folder / "stacks")) as process:
             started = time.monotonic()
             time.sleep(1)
             cpu, began = rig.cpu_seconds(process.pid), time.monotonic()
-            during = lost_share(job, WINDOWS)
+            during = lost_shares(job, WINDOWS)
             cpu = (rig.cpu_seconds(process.pid) - cpu) / (time.monotonic() - began)
             seconds = finish(process, started)
         stacks = profiler.read(folder / "stacks")
-    quiet = (before + lost_share(job, WINDOWS // 2)) / 2
+    after = lost_shares(job, WINDOWS // 2)
+    lost = [during[kind] - (before[kind] + after[kind]) / 2 for kind in (0, 1)]
     running = sum(count for stack, count in stacks.items() if len(stack) > 40)
-    return Cost(during - quiet, cpu, running / seconds, stacks.total() / seconds)
+    return Cost(lost[0], lost[1], cpu, running / seconds, stacks.total() / seconds)
 
 
 def measure(entries: list[Entry], sleepers: int) -> list[Cost]:
@@ -94,6 +96,7 @@ def time_taken() -> list[Verdict]:
             "Profiler",
             "Python",
             "Taken from the job per sample",
+            "In all gaps",
             "Profiler's CPU",
             "Samples kept a second",
         ],
@@ -102,6 +105,7 @@ def time_taken() -> list[Verdict]:
                 p.name,
                 version,
                 f"{c.microseconds_per_sample:,.1f} µs",
+                f"{1e6 * c.in_all_gaps / c.kept:,.0f} µs",
                 f"{c.cpu:.2%}",
                 f"{c.kept:.1f}",
             ]
@@ -131,6 +135,7 @@ def sleepers() -> list[Verdict]:
             "Profiler",
             "Python",
             "The job loses",
+            "In all gaps",
             "Profiler's CPU",
             "Kept a second: running thread",
             "All threads",
@@ -140,6 +145,7 @@ def sleepers() -> list[Verdict]:
                 p.name,
                 version,
                 f"{c.job_loses:.2%}",
+                f"{c.in_all_gaps:.2%}",
                 f"{c.cpu:.2%}",
                 f"{c.kept:.1f}",
                 f"{c.kept_in_all:,.0f}",

@@ -2,7 +2,8 @@
 
     clock_loop.py SLEEPING_THREADS
 
-Each line of input asks for that many windows; the answer is the share lost in each.
+Each line of input asks for that many windows; the answer is two shares for each: the time lost in
+gaps during which the kernel took the CPU away, and in all gaps, interrupts and the host's included.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import select
 import sys
 import threading
 import time
+from resource import RUSAGE_THREAD, getrusage
 from time import perf_counter_ns
 from typing import Any
 
@@ -20,16 +22,21 @@ WINDOW_NS = 100_000_000
 GAP_NS = 1_000  # A turn of the loop takes about a tenth of this.
 
 
-def window() -> float:
+def window() -> tuple[float, float]:
     start = last = perf_counter_ns()
     end = start + WINDOW_NS
-    lost = 0
+    lost = lost_to_switches = 0
+    switches = sum(getrusage(RUSAGE_THREAD)[-2:])
     while last < end:
         now = perf_counter_ns()
         if now - last > GAP_NS:
             lost += now - last
+            earlier, switches = switches, sum(getrusage(RUSAGE_THREAD)[-2:])
+            if switches != earlier:
+                lost_to_switches += now - last
+            now = perf_counter_ns()
         last = now
-    return lost / (last - start)
+    return lost_to_switches / (last - start), lost / (last - start)
 
 
 def serve() -> None:

@@ -21,12 +21,16 @@
 /* We displace someone from our own CPU too. Its copier waits for the scheduler to refill it. */
 #define REFILL_TIME (60 * MICROSECOND)
 
+/* The longest that a copier keeps its CPU for a copy that is made from afar. */
+#define HOLD_TIME (120 * MICROSECOND)
+
 /* A thread with this much of a CPU is taken to be alone on it. */
 #define SOLE_SHARE 0.85
 
 enum {
     COPIER_STACK_SIZE = 256 << 10,
     PAGE_LIMIT = 96, /* A copy of more would outlast the slice, and cost the job too much. */
+    AFAR_PAGE_LIMIT = 24,
     ROUNDS = 2,
 };
 
@@ -37,11 +41,23 @@ enum copier_state {
     COPIER_QUITTING,
 };
 
-/* `visit` and `captures` are the copier's from when it makes itself busy until it is idle again. */
+/*
+ * Most of what a copy costs the job is cache misses, since the copier has not run since the last.
+ * The caller can take those beforehand, on its own CPU. So it offers to copy while the copier only
+ * holds the job's CPU. If the offer is gone when the copier wakes, that copies as usual.
+ */
+enum offer {
+    OFFER_NONE,
+    OFFER_OPEN,
+    OFFER_TAKEN,
+};
+
+/* `visit` and `captures` are the copier's from when it makes itself busy until it is idle again,
+ * unless it takes an offer. */
 struct copier {
     pthread_t thread;
     bool started;
-    atomic_uint state;
+    atomic_uint state, offer;
     atomic_uint finished; /* Cleared by whoever sleeps on it, so that the copier wakes them. */
     struct visit visit;
     VECTOR(struct capture *) captures;
@@ -51,13 +67,25 @@ struct copier {
 struct preempt_engine {
     VECTOR(struct copier *) copiers; /* By CPU. */
     VECTOR(struct copier *) engaged;
-    cpu_set_t allowed; /* Our affinity as we found it. */
+    cpu_set_t allowed;         /* Our affinity as we found it. */
+    struct snapshot *snapshot; /* For copies from afar. */
 };
 
 static void copy_all(struct copier *copier)
 {
     VECTOR_EACH (capture, &copier->captures)
         still_copy(&copier->visit, *capture);
+}
+
+static bool hold_cpu(struct copier *copier, uint64_t now)
+{
+    unsigned offer = OFFER_OPEN;
+    if (sched_getcpu() != copier->visit.cpu ||
+        !atomic_compare_exchange_strong(&copier->offer, &offer, OFFER_TAKEN))
+        return false;
+    while (atomic_load(&copier->offer) == OFFER_TAKEN && clock_now() < now + HOLD_TIME)
+        continue;
+    return true;
 }
 
 static void *run_copier(void *argument)
@@ -77,8 +105,10 @@ static void *run_copier(void *argument)
             clock_sleep_until(copier->begins);
             now = clock_now();
         }
-        copier->visit.late = now > copier->begins + PROMPT_TIME;
-        copy_all(copier);
+        if (!hold_cpu(copier, now)) {
+            copier->visit.late = now > copier->begins + PROMPT_TIME;
+            copy_all(copier);
+        }
         atomic_store(&copier->state, COPIER_IDLE);
         if (!atomic_exchange(&copier->finished, 1))
             futex_wake(&copier->finished);
@@ -121,6 +151,7 @@ static void destroy_copier(struct copier *copier, const cpu_set_t *allowed)
 struct preempt_engine *preempt_engine_create(void)
 {
     struct preempt_engine *engine = heap_allocate(1, sizeof *engine);
+    engine->snapshot = snapshot_create();
     sched_getaffinity(0, sizeof engine->allowed, &engine->allowed);
     return engine;
 }
@@ -133,6 +164,7 @@ void preempt_engine_destroy(struct preempt_engine *engine)
         destroy_copier(*copier, &engine->allowed);
     VECTOR_DEINIT(&engine->copiers);
     VECTOR_DEINIT(&engine->engaged);
+    snapshot_destroy(engine->snapshot);
     free(engine);
 }
 
@@ -209,6 +241,29 @@ static void step_aside(const struct preempt_engine *engine)
         sched_setaffinity(0, sizeof vacant, &vacant);
 }
 
+static bool suits_copy_from_afar(const struct capture *capture)
+{
+    return still_copy_trusts_look(capture->thread) && !capture->after_copy &&
+           capture->plan.pages.count && capture->plan.pages.count <= AFAR_PAGE_LIMIT;
+}
+
+static void copy_from_afar(struct preempt_engine *engine, struct copier *copier)
+{
+    struct capture *capture = copier->captures.items[0];
+    struct visit visit = {engine->snapshot, copier->visit.cpu, .from_afar = true};
+    capture_walk(capture, visit.snapshot, false, &capture->stack); /* The rehearsal. */
+    atomic_store(&copier->offer, OFFER_OPEN);
+    post(copier, false, true);
+    uint64_t spin_until = clock_now() + SPIN_TIME;
+    while (atomic_load(&copier->offer) == OFFER_OPEN && clock_now() < spin_until)
+        continue;
+    unsigned offer = OFFER_OPEN;
+    if (atomic_compare_exchange_strong(&copier->offer, &offer, OFFER_NONE))
+        return;
+    still_copy(&visit, capture);
+    atomic_store(&copier->offer, OFFER_NONE);
+}
+
 static void run_round(struct preempt_engine *engine, bool look_is_fresh, uint64_t deadline)
 {
     struct copier *own = NULL;
@@ -216,6 +271,8 @@ static void run_round(struct preempt_engine *engine, bool look_is_fresh, uint64_
     VECTOR_EACH (copier, &engine->engaged) {
         if ((*copier)->visit.cpu == own_cpu)
             own = *copier;
+        else if (look_is_fresh && suits_copy_from_afar((*copier)->captures.items[0]))
+            copy_from_afar(engine, *copier);
         else
             post(*copier, false, look_is_fresh);
     }

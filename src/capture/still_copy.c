@@ -5,7 +5,8 @@
 /*
  * The proof. The kernel counts each time that it puts a thread on a CPU. Read that count, then
  * where the thread is: on our CPU, or asleep. Copy, and read the count again. If it is the same,
- * the thread was on no other CPU meanwhile, and it was not on this one, since we were.
+ * the thread was on no other CPU meanwhile, and it was not on this one, since we were. It is enough
+ * that one of our threads was on that CPU between the first count and the copy, whichever copies.
  */
 
 enum {
@@ -31,11 +32,15 @@ static enum activity judge(const struct visit *visit, struct capture *capture,
 }
 
 /* For a thread that has switched lately, the last look is too old to say what it is doing. */
-static bool look_again(const struct visit *visit, struct thread *thread, struct sighting *sighting)
+bool still_copy_trusts_look(const struct thread *thread)
 {
     /* Our own last visit accounts for one arrival. */
-    bool restless = thread->new_arrivals > 1 || thread->stat.state != 'R';
-    if (!restless && !visit->contested && !visit->late)
+    return thread->new_arrivals <= 1 && thread->stat.state == 'R';
+}
+
+static bool look_again(const struct visit *visit, struct thread *thread, struct sighting *sighting)
+{
+    if (still_copy_trusts_look(thread) && !visit->contested && !visit->late)
         return true;
     return thread_read_counters(thread, &sighting->counters) &&
            thread_read_stat(thread, &sighting->stat);
@@ -67,7 +72,8 @@ void still_copy(const struct visit *visit, struct capture *capture)
         snapshot_update_plan(visit->snapshot, &capture->plan);
 
         uint64_t arrivals = sighting.counters.arrivals;
-        if (!thread_read_counters(thread, &sighting.counters) || sched_getcpu() != visit->cpu)
+        if (!thread_read_counters(thread, &sighting.counters) ||
+            (!visit->from_afar && sched_getcpu() != visit->cpu))
             return;
         if (sighting.counters.arrivals == arrivals) {
             if (walked == PYTHON_WALK_BROKEN)
@@ -76,7 +82,7 @@ void still_copy(const struct visit *visit, struct capture *capture)
             capture->result = walked == PYTHON_WALKED ? CAPTURE_EXACT : CAPTURE_STALE;
             return;
         }
-        if (!thread_read_stat(thread, &sighting.stat))
+        if (visit->from_afar || !thread_read_stat(thread, &sighting.stat))
             return;
     }
 }

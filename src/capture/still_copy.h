@@ -11,7 +11,11 @@ struct visit {
     bool contested; /* More than one thread may want this CPU, so see who had it before copying. */
     bool late;      /* Several threads may have had it since `runtime_when_posted` was read. */
     bool displaced; /* We were here already, and the thread is the one that we displaced. */
+    bool from_afar; /* Another thread of ours has taken that CPU since the last look. */
 };
+
+/* Whether the last look at the thread will do for the proof, as it must for a visit from afar. */
+bool still_copy_trusts_look(const struct thread *thread);
 
 /* Leaves the result pending if the thread is on another CPU, or was caught between two frames. */
 void still_copy(const struct visit *visit, struct capture *capture);

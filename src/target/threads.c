@@ -22,11 +22,20 @@
  */
 #define FULL_LOOK_INTERVAL SECOND
 
+/*
+ * The kernel visits every thread to read the clock. While many sleep on, it is read less often:
+ * after this part of the time for which none has woken, and within this much for each sleeper.
+ */
+#define CLOCK_DELAY_DIVISOR 32
+#define CLOCK_DELAY_PER_SLEEPER (200 * MICROSECOND)
+#define LONGEST_CLOCK_DELAY (40 * MILLISECOND)
+
 /* The weight of the past in cpu_share, at each look. */
 #define SHARE_MEMORY 0.8
 
 enum {
-    PATH_SIZE = 48
+    PATH_SIZE = 48,
+    MANY_SLEEPERS = 64
 };
 
 /* Reading an open file again costs a third of opening it anew, so keep it if there is room. */
@@ -150,8 +159,10 @@ static void examine(struct threads *threads, struct thread *thread, uint64_t now
         threads->steady_since = now;
     if (before.state || thread->stat.state == 'R' || thread->tid == threads->process->pid)
         thread->last_moved = now;
-    if (!thread->watched)
+    if (!thread->watched) {
         VECTOR_PUSH(&threads->watched, thread);
+        threads->last_wake = now;
+    }
     thread->watched = true;
 }
 
@@ -234,12 +245,15 @@ bool threads_look(struct threads *threads, uint64_t now)
     /* The clock is read first, so the counters can only explain too much of it, never too little.
      */
     uint64_t earlier_time = threads->cpu_time;
-    bool has_clock = process_cpu_time(threads->process, &threads->cpu_time);
+    bool reads_clock = now >= threads->clock_due;
+    bool has_clock = !reads_clock || process_cpu_time(threads->process, &threads->cpu_time);
     bool moved = !has_clock || threads->cpu_time != earlier_time;
     VECTOR_EACH (thread, &threads->watched) {
         examine(threads, *thread, now);
         moved |= (*thread)->moved;
     }
+    if (!reads_clock)
+        return moved;
 
     bool full = !has_clock || !threads->all.count || (moved && now >= threads->full_look_due);
     for (size_t i = 0; i < threads->all.count; i++) {
@@ -256,5 +270,9 @@ bool threads_look(struct threads *threads, uint64_t now)
             threads->explained_time = threads->cpu_time;
         threads->full_look_due = now + FULL_LOOK_INTERVAL;
     }
+    size_t sleepers = threads->all.count - threads->watched.count;
+    uint64_t delay = MIN(sleepers * CLOCK_DELAY_PER_SLEEPER, LONGEST_CLOCK_DELAY);
+    if (sleepers >= MANY_SLEEPERS)
+        threads->clock_due = now + MIN((now - threads->last_wake) / CLOCK_DELAY_DIVISOR, delay);
     return moved;
 }

@@ -42,7 +42,7 @@ struct threads {
     uint64_t steady_since;   /* No thread has been seen to change state or CPU since then. */
 
     uint64_t explained_time; /* Of `cpu_time`: at most what known and dead threads have used. */
-    uint64_t full_look_due;
+    uint64_t full_look_due, clock_due, last_wake;
     int kept_file_limit; /* Descriptors from this one on are closed after each use. */
 };
 

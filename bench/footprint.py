@@ -67,11 +67,13 @@ def memory() -> list[Verdict]:
             for seconds, (during, after, samples, size) in runs.items()
         ],
     )
-    short, long = (max(run[:2]) / MIB for run in runs.values())
+    short, long = (run[0] / MIB for run in runs.values())
+    peak = max(max(run[:2]) for run in runs.values()) / MIB
     return [
+        Verdict("Anonymous memory under 16 MiB, reports included", f"{peak:.1f} MiB", peak < 16),
         Verdict(
-            "Anonymous memory under 16 MiB, and within 2 MiB for a run ten times as long",
+            "While sampling, within 1 MiB for a run ten times as long",
             f"{short:.1f} and {long:.1f} MiB",
-            long < 16 and long - short <= 2,
-        )
+            long - short <= 1,
+        ),
     ]

@@ -16,6 +16,7 @@ LAYERS = (
     "formats",
     "target",
     "runtime",
+    "discovery",
     "alloc",
     "capture",
     "memory",

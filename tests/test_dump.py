@@ -185,7 +185,6 @@ def test_a_read_that_never_returns_ends_with_a_message(sidelight, one_python):
 @pytest.mark.parametrize(
     ("arguments", "status", "words"),
     [
-        ([], 2, "dump needs a target"),
         (["1234"], 2, "name a process with -p PID"),
         (["-p", "x"], 2, "give one process id"),
         (["-p", "1", "--native"], 2, "leave out --native"),

@@ -49,7 +49,7 @@ def read_help(sidelight, name):
     usage, description, options, examples = re.fullmatch(
         rf"Usage: sidelight {name} ?(.*?)\n\n(.*)\nOptions:\n(.*)\nExamples:\n(.*)", text, re.DOTALL
     ).groups()
-    entry = r"^  (?:-(\w), |    )--([\w-]+)(?: ([A-Z]\S*)(?= {2}| [A-Z]|\n))?(.*(?:\n {26}.*)*)"
+    entry = r"^  (?:-(\w), |    )--([\w-]+)(?:\[=[A-Z]+\])?(?: ([A-Z]\S*)(?= {2}| [A-Z]|\n))?(.*(?:\n {26}.*)*)"
     parsed = [Option(*it[:3], flat(it[3])) for it in re.findall(entry, options, re.MULTILINE)]
     return Help(name, text, usage, description, parsed, [it[2:] for it in examples.splitlines()])
 
@@ -127,7 +127,7 @@ def test_man_page_says_all_that_help_does(helps, man_page):
         assert flat(it.description.replace("`", "")) in flat(section)
         for option in it.options[:-1]:
             words = f"--{option.name} {option.value} {option.text}".replace("`", "")
-            assert flat(words) in flat(section)
+            assert flat(words) in flat(re.sub(r"\[=[A-Z]+\]", "", section))
         assert set(it.examples) <= {line.strip() for line in section.splitlines()}
 
 

@@ -154,7 +154,7 @@ def test_the_program_to_run(complete, helps):
         if "COMMAND" not in it.usage:
             assert complete(f"{it.name} -- train-mo") == f"{it.name} -- train-mo"
             continue
-        for line in (it.name, f"{it.name} --", f"{it.name} -o out --", f"{it.name} -o out"):
+        for line in (it.name, f"{it.name} --", f"{it.name} -r 50 --", f"{it.name} -r 50"):
             assert complete(f"{line} train-mo") == f"{line} train-model"
             assert complete(f"{line} train-model rec") == f"{line} train-model recording.slr"
             assert complete(f"{line} train-model --outp") == f"{line} train-model --outp"

@@ -207,8 +207,7 @@ def test_an_unwritable_output_is_found_before_sampling(sidelight, job, tmp_path,
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("record", "record needs a target"),
-        ("run", "run needs a target"),
+        ("run", "run needs a command"),
         ("record -p", "--pid needs a value"),
         ("record -p python", '--pid cannot be "python"'),
         ("record -p -5", '--pid cannot be "-5"'),

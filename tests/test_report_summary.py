@@ -38,6 +38,7 @@ def test_the_whole_summary(sidelight):
                 "runtime": None,
                 "peak_rss_bytes": None,
                 "cpu_seconds": None,
+                "labels": HOST,
             },
             {
                 "pid": 7,
@@ -46,6 +47,7 @@ def test_the_whole_summary(sidelight):
                 "runtime": "python 3.12.3",
                 "peak_rss_bytes": 48 << 20,
                 "cpu_seconds": 0.99,
+                "labels": HOST,
             },
         ],
         "view": {"name": "cpu", "samples": 100},

@@ -19,11 +19,14 @@ LAUNCHERS = [("run", "-o", "out"), ("record", "-o", "out.svg"), ("top",)]
 
 # Says which signals it gets, and ends at the end of input.
 LISTENER = """
-import signal, sys
-for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGRTMIN):
-    signal.signal(number, lambda number, _: print(number))
-print("ready")
-for line in sys.stdin: print("heard")
+import os, signal, sys, threading
+numbers = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGRTMIN}
+signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+def listen():
+    while True: os.write(1, b"%d\\n" % signal.sigwait(numbers))
+threading.Thread(target=listen, daemon=True).start()
+os.write(1, b"ready\\n")
+for line in sys.stdin: os.write(1, b"heard\\n")
 """
 
 
@@ -197,7 +200,7 @@ def test_an_earlier_recording_is_kept(sidelight, tmp_path):
 
 
 def test_placeholders_in_the_folders_name(sidelight, tmp_path):
-    environment = {"SLURM_JOB_ID": "812", "SLURM_PROCID": "5"}
+    environment = {"SLURM_JOB_ID": "812", "SLURM_STEP_ID": "0", "SLURM_PROCID": "5"}
     pattern = tmp_path / "%h/%j/%r-%p-100%%-%x"
     with Job(sidelight, "run", "-o", pattern, shutil.which("true"), env=environment) as run:
         assert run.wait() == 0

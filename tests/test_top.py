@@ -44,6 +44,7 @@ class Terminal:
 def terminal(program, tmp_path):
     terminal = Terminal(program("tmux"), tmp_path)
     terminal.tmux("new-session", "-d", "-x", "100", "-y", "24", "PS1='$ ' bash --norc --noediting")
+    terminal.showing("$")
     yield terminal
     terminal.tmux("kill-server")
 
@@ -140,7 +141,8 @@ def test_the_terminal_is_given_back(terminal, sidelight, one_python, key):
 def test_a_launched_commands_output_comes_at_the_end(terminal, sidelight, one_python):
     code = "import time\nprint('said' * 2)\nwhile time.process_time() < 0.5: pass\nexit(3)"
     terminal.run(sidelight, "top", "--delay", 0.1, "--", one_python.path, "-c", code)
-    screen = terminal.showing("saidsaid")
+    terminal.showing("saidsaid")
+    screen = terminal.tmux("capture-pane", "-p", "-S", "-")
     assert re.search(r"<module> \(<string>\).*process \d+ ended\nsaidsaid", screen, re.DOTALL)
     terminal.type("echo status $?", "Enter")
     terminal.showing("status 3")

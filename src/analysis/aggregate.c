@@ -100,7 +100,7 @@ struct sink aggregate_sink(struct aggregate *aggregate)
 
 void aggregate_finish(struct aggregate *aggregate)
 {
-    processes_link(&aggregate->summary.processes);
+    summary_finish(&aggregate->summary, &aggregate->tables);
     drop_indexes(aggregate);
 }
 

@@ -51,6 +51,7 @@ static void describe(struct recorded_process *process, const struct tables *tabl
     if (runtime || command != process->command)
         process->runtime = runtime;
     process->command = command;
+    process->labels = event->labels;
 }
 
 void processes_add_event(struct processes *processes, const struct tables *tables,

@@ -15,6 +15,7 @@ struct recorded_process {
     int64_t peak_rss_bytes;
     const char *command; /* The last one seen. These two belong to the tables, and may be NULL. */
     const char *runtime;
+    labels_id labels; /* The last ones seen. */
     uint64_t start, end;
     bool ended;
     process_id parent;      /* Set by processes_link. Following it always comes to an end. */

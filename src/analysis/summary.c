@@ -1,5 +1,6 @@
 #include "analysis/summary.h"
 
+#include "base/scope.h"
 #include "base/text.h"
 
 /* These are listed even when nothing was lost to them. */
@@ -112,4 +113,38 @@ uint64_t summary_lost(const struct summary *summary)
     VECTOR_EACH (loss, &summary->losses)
         lost += loss->count;
     return lost;
+}
+
+/* A launcher lacks the rank that it hands out, so only processes with a runtime count, if any has.
+ */
+static bool is_shared(const struct processes *processes, bool runtimes_only,
+                      const struct tables *tables, const char *key, const char *value)
+{
+    /* Strings are interned. */
+    VECTOR_EACH (process, &processes->all)
+        if ((process->runtime || !runtimes_only) &&
+            tables_label(tables, process->labels, key) != value)
+            return false;
+    return true;
+}
+
+void summary_finish(struct summary *summary, struct tables *tables)
+{
+    processes_link(&summary->processes);
+    const struct recorded_process *model = NULL;
+    VECTOR_EACH (process, &summary->processes.all)
+        if (!model || (process->runtime && !model->runtime))
+            model = process;
+    if (!model)
+        return;
+    SCOPED(label_list_deinit) struct label_list list = {0};
+    tables_list_labels(tables, model->labels, &list);
+    VECTOR_EACH (label, &list.all) {
+        const char *key = tables_string(tables, label->key);
+        const char *value = tables_string(tables, label->value);
+        if (strcmp(key, LABEL_PID) != 0 && strcmp(key, LABEL_PROCESS) != 0 &&
+            !tables_label(tables, summary->labels, key) &&
+            is_shared(&summary->processes, model->runtime, tables, key, value))
+            summary->labels = tables_add_label(tables, summary->labels, key, value);
+    }
 }

@@ -49,3 +49,6 @@ void summary_add_event(struct summary *summary, const struct tables *tables,
 
 /* Samples lost for any reason. */
 uint64_t summary_lost(const struct summary *summary);
+
+/* After the last record: links the processes, and adds the labels that they share to `labels`. */
+void summary_finish(struct summary *summary, struct tables *tables);

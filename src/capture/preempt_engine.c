@@ -251,7 +251,7 @@ static void copy_from_afar(struct preempt_engine *engine, struct copier *copier)
 {
     struct capture *capture = copier->captures.items[0];
     struct visit visit = {engine->snapshot, copier->visit.cpu, .from_afar = true};
-    capture_walk(capture, visit.snapshot, false, &capture->stack); /* The rehearsal. */
+    snapshot_rehearse(visit.snapshot, capture->runtime->memory, &capture->plan);
     atomic_store(&copier->offer, OFFER_OPEN);
     post(copier, false, true);
     uint64_t spin_until = clock_now() + SPIN_TIME;

@@ -36,7 +36,7 @@ static bool unknown_option(const struct command *command, const char *word, size
 static bool add_option(struct arguments *arguments, const struct option_spec *spec,
                        const char *attached, char ***word, struct error *error)
 {
-    if (!spec->value && attached)
+    if (!spec->value && !spec->optional_value && attached)
         return error_set(error, "--%s takes no value; leave out \"=%s\"", spec->name, attached);
     if (spec->value && !attached) {
         if (!(*word)[1] || strcmp((*word)[1], "--") == 0)
@@ -82,6 +82,7 @@ bool arguments_parse(struct arguments *arguments, char **words, struct error *er
             options_ended |= arguments->command->takes_program;
         } else if (strcmp(*word, "--") == 0) {
             options_ended = true;
+            arguments->has_dashes = !arguments->operands.count;
         } else if (!((*word)[1] == '-' ? parse_long : parse_letters)(arguments, &word, error)) {
             return false;
         }

@@ -20,6 +20,7 @@ struct option_spec {
     const char *help;  /* NULL hides the option. */
     /* The values that it accepts, by index and then NULL, for help and completion. May be NULL. */
     const char *(*choice)(size_t index);
+    const char *optional_value; /* What a switch may take after an equals sign, or NULL. */
 };
 
 struct given_option {
@@ -32,6 +33,7 @@ struct arguments {
     const struct command *command;
     VECTOR(struct given_option) options; /* In the order given. */
     VECTOR(char *) operands;             /* Followed by NULL, as execvp wants. */
+    bool has_dashes;                     /* The operands come after "--". */
     bool as_py_spy;                      /* The executable was called by that name. */
     char **argv;                         /* The whole command line. */
 };

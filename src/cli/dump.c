@@ -25,7 +25,7 @@ static const struct option_spec option_json = {"json", 'j', NULL, "Write JSON", 
 
 static bool check_core_options(const struct arguments *arguments, struct error *error)
 {
-    const struct option_spec *const live_only[] = {&option_pid, &option_subprocesses,
+    const struct option_spec *const live_only[] = {TARGET_OPTIONS, &option_subprocesses,
                                                    &option_engine, &option_native};
     for (size_t i = 0; i < ARRAY_LENGTH(live_only); i++)
         if (arguments_count(arguments, live_only[i]))
@@ -67,48 +67,71 @@ static int print_dump(const struct dump *dump, bool json)
     return EXIT_DONE;
 }
 
+struct dump_request {
+    struct sampling sampling;
+    struct dump_options options;
+    const char *core;
+    bool as_json;
+};
+
+static void dump_request_deinit(struct dump_request *request)
+{
+    sampling_deinit(&request->sampling);
+}
+
+static int take_dump(void *context)
+{
+    const struct dump_request *request = context;
+    struct error error;
+    SCOPED(dump_deinit) struct dump dump;
+    dump_init(&dump, request->options);
+    dump_watchdog_start();
+    bool read = request->core ? dump_core(&dump, request->core, &error)
+                              : dump_live(&dump, &request->sampling, &error);
+    dump_watchdog_stop();
+    return read ? print_dump(&dump, request->as_json)
+                : sampling_failure(&request->sampling, &error);
+}
+
 static int run_dump(const struct arguments *arguments)
 {
-    struct error error;
-    SCOPED(sampling_deinit) struct sampling sampling = {.as_py_spy = arguments->as_py_spy};
-    const char *core = arguments_value(arguments, &option_core);
-    if (core ? !check_core_options(arguments, &error)
-             : !sampling_parse(&sampling, arguments, &error))
-        return message_usage(&error);
-
-    struct dump_options options = {
-        .value_limit = arguments_count(arguments, &option_locals) * CHARACTERS_PER_LOCALS_FLAG,
-        .tasks = arguments_count(arguments, &option_async),
-        .full_filenames = arguments_count(arguments, &option_full_filenames),
+    SCOPED(dump_request_deinit)
+    struct dump_request request = {
+        .sampling.targets.as_py_spy = arguments->as_py_spy,
+        .options.value_limit =
+            arguments_count(arguments, &option_locals) * CHARACTERS_PER_LOCALS_FLAG,
+        .options.tasks = arguments_count(arguments, &option_async),
+        .options.full_filenames = arguments_count(arguments, &option_full_filenames),
+        .core = arguments_value(arguments, &option_core),
+        .as_json = arguments_count(arguments, &option_json),
     };
-    SCOPED(dump_deinit) struct dump dump;
-    dump_init(&dump, options);
-    dump_watchdog_start();
-    bool read = core ? dump_core(&dump, core, &error) : dump_live(&dump, &sampling, &error);
-    dump_watchdog_stop();
-    return read ? print_dump(&dump, arguments_count(arguments, &option_json))
-                : sampling_failure(&sampling, &error);
+    struct error error;
+    if (request.core ? !check_core_options(arguments, &error)
+                     : !sampling_parse(&request.sampling, arguments, &error))
+        return message_usage(&error);
+    return request.core ? take_dump(&request)
+                        : targets_visit(&request.sampling.targets, take_dump, &request);
 }
 
 const struct command command_dump = {
     .name = "dump",
     .summary = "Show every thread's stack now, or in a core file",
-    .usage = "[OPTION]... -p PID | -c FILE",
+    .usage = "[OPTIONS] [TARGET | -c FILE]",
     .description = "Prints where each Python thread is, innermost call first. The job is only\n"
                    "read: it is not stopped, and none of its code is run. The options and the\n"
-                   "output are those of `py-spy dump`.",
-    .examples = "# Where is it stuck?\n"
-                "sidelight dump -p 1234\n"
+                   "output are those of `py-spy dump`.\n",
+    .examples = "# Where is the one job in sight stuck?\n"
+                "sidelight dump\n"
                 "# With its workers, and the variables of every frame\n"
                 "sidelight dump -p 1234 -s -l\n"
                 "# Every asyncio task and what it awaits\n"
                 "sidelight dump -p 1234 --async\n"
                 "# Where did it crash?\n"
                 "sidelight dump -c core",
-    .options = (const struct option_spec *const[]){&option_pid, &option_core, &option_subprocesses,
-                                                   &option_locals, &option_async, &option_json,
-                                                   &option_full_filenames, &option_engine,
-                                                   &option_nonblocking, &option_native,
-                                                   &option_type_check, NULL},
+    .options =
+        (const struct option_spec *const[]){
+            TARGET_OPTIONS, &option_core, &option_subprocesses, &option_locals, &option_async,
+            &option_json, &option_full_filenames, &option_engine, &option_nonblocking,
+            &option_native, &option_type_check, NULL},
     .run = run_dump,
 };

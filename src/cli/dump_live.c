@@ -183,7 +183,8 @@ bool dump_live(struct dump *dump, const struct sampling *sampling, struct error 
 {
     SCOPED(live_dump_deinit) struct live_dump live = {dump};
     family_init(&live.family, &dump->tables);
-    live.family.follows_children = sampling->recorder.subprocesses;
+    live.family.follows_children =
+        sampling->targets.subprocesses || sampling->targets.takes_workers;
     sampler_init(&live.sampler, sampling->recorder.engine, true, 0);
     if (!sampling_attach(sampling, &live.family, error))
         return false;
@@ -196,5 +197,6 @@ bool dump_live(struct dump *dump, const struct sampling *sampling, struct error 
         else if ((*subject)->state == SUBJECT_REFUSED)
             dump_warn(dump, &(*subject)->problem);
     }
-    return dump->processes.count || explain_nothing(&live, sampling->pids.items[0], error);
+    return dump->processes.count ||
+           explain_nothing(&live, sampling->targets.found.items[0].pid, error);
 }

@@ -17,7 +17,8 @@ void help_print_overview(const char *program)
     printf("\nExamples:\n"
            "  sidelight run -- python job.py\n"
            "  sidelight record -p 1234 -d 30 -o profile.html\n"
-           "  sidelight dump -p 1234\n"
+           "  sidelight ps\n"
+           "  sidelight dump --slurm-job 812\n"
            "\n`%s COMMAND --help` describes a command, and `%s --version` gives the release.\n",
            program, program);
 }
@@ -44,6 +45,8 @@ static void print_option(const struct option_spec *spec)
         return;
     int used = spec->letter ? printf("  -%c, ", spec->letter) : printf("      ");
     used += printf("--%s%s%s", spec->name, spec->value ? " " : "", spec->value ? spec->value : "");
+    if (spec->optional_value)
+        used += printf("[=%s]", spec->optional_value);
     if (used >= HELP_COLUMN) {
         putchar('\n');
         used = 0;

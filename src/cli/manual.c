@@ -62,6 +62,8 @@ static void print_option(const struct option_spec *spec)
         print_literal(spec->value);
         printf("\\fR");
     }
+    if (spec->optional_value)
+        printf("[=\\fI%s\\fR]", spec->optional_value);
     putchar('\n');
     print_prose(spec->help);
     for (size_t i = 0; spec->choice && spec->choice(i); i++) {

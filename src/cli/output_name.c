@@ -19,9 +19,9 @@ enum {
 
 char *output_name_of_job(const struct sampling *sampling)
 {
-    char **word = sampling->program;
+    char **word = sampling->targets.program;
     if (!word)
-        return heap_format("%d", sampling->pids.items[0]);
+        return heap_format("%d", sampling->targets.found.items[0].pid);
     const char *name = *word;
     for (word++; *word; word++) {
         if (text_ends_with(*word, ".py") || strcmp(word[-1], "-m") == 0) {
@@ -39,21 +39,15 @@ char *output_name_of_job(const struct sampling *sampling)
     return safe;
 }
 
-/* The user's label, else the first of the variables that is set. */
-static const char *identity(const struct sampling *sampling, const char *key,
-                            const char *const *variables)
+/* The user's label, else the job's own. */
+static const char *identity(const struct sampling *sampling, enum identity_key key)
 {
-    const char *value = sampling_label(sampling, key);
-    for (; !(value && *value) && *variables; variables++)
-        value = getenv(*variables);
-    return value && *value ? value : NULL;
+    const char *value = sampling_label(sampling, identity_label(key));
+    return value && *value ? value : sampling->identity.values[key];
 }
 
 static char *expand_letter(char letter, const struct sampling *sampling)
 {
-    static const char *const jobs[] = {"SLURM_JOB_ID", NULL};
-    static const char *const ranks[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID",
-                                        NULL};
     char text[HOST_NAME_MAX + 1] = "";
     const char *known = NULL;
     time_t now = time(NULL);
@@ -62,12 +56,14 @@ static char *expand_letter(char letter, const struct sampling *sampling)
         gethostname(text, sizeof text - 1);
         return heap_copy_string(text);
     case 'p':
-        return heap_format("%d", sampling->program ? getpid() : sampling->pids.items[0]);
+        return heap_format("%d", sampling->targets.program ? getpid()
+                                                           : sampling->targets.found.items[0].pid);
     case 'j':
-        known = identity(sampling, "job", jobs);
+        known = identity(sampling, IDENTITY_JOB);
+        known = known ? known : identity(sampling, IDENTITY_FLYTE_EXECUTION);
         return known ? heap_copy_string(known) : output_name_of_job(sampling);
     case 'r':
-        known = identity(sampling, "rank", ranks);
+        known = identity(sampling, IDENTITY_RANK);
         return heap_copy_string(known ? known : "0");
     case 't':
         strftime(text, sizeof text, "%Y%m%d-%H%M%S", localtime_r(&now, &(struct tm){0}));
@@ -93,6 +89,14 @@ char *output_name_expand(const char *pattern, const struct sampling *sampling)
         at++;
     }
     return heap_copy_string(buffer_string(&name));
+}
+
+bool output_name_check_folder(const char *pattern, struct error *error)
+{
+    const char *name = text_base_name(pattern);
+    SCOPED_FREE char *folder = heap_format("%.*s.", (int)(name - pattern), pattern);
+    return strcmp(pattern, "-") == 0 || strchr(folder, '%') || access(pattern, W_OK) == 0 ||
+           access(folder, W_OK) == 0 || output_error(error, errno, pattern);
 }
 
 static bool move_aside(const char *path)

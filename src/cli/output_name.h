@@ -14,3 +14,6 @@ char *output_name_of_job(const struct sampling *sampling);
  * name is kept as PATH.1, PATH.2 and so on. "-" is standard output.
  */
 int output_create_recording(const char *path, struct error *error);
+
+/* Fails if the folder is known before the pattern is expanded, and cannot be written. */
+MUST_CHECK bool output_name_check_folder(const char *pattern, struct error *error);

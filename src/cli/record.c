@@ -57,13 +57,13 @@ static char *default_path(const struct record *record)
     SCOPED_FREE char *offset =
         local.tm_gmtoff ? heap_format("%.3s:%s", zone, zone + 3) : heap_copy_string("Z");
     const struct sampling *sampling = &record->sampling;
-    SCOPED_FREE char *name = sampling->program
-                                 ? heap_copy_string(text_base_name(sampling->program[0]))
+    SCOPED_FREE char *name = sampling->targets.program
+                                 ? heap_copy_string(text_base_name(sampling->targets.program[0]))
                                  : output_name_of_job(sampling);
     return heap_format("%s-%s%s.%s", name, stamp, offset, record->request.format->extension);
 }
 
-static bool choose_output(struct record *record, const struct arguments *arguments,
+static bool choose_format(struct record *record, const struct arguments *arguments,
                           struct error *error)
 {
     const char *pattern = arguments_value(arguments, &option_file);
@@ -76,10 +76,26 @@ static bool choose_output(struct record *record, const struct arguments *argumen
     record->request.format = chosen != SIZE_MAX ? format_at(chosen)
                              : implied          ? implied
                                                 : &format_flamegraph;
+    return true;
+}
+
+/* The output's name may depend on the target, but a folder that cannot be written need not wait. */
+static int find_target(struct record *record, const struct arguments *arguments)
+{
+    struct sampling *sampling = &record->sampling;
+    const char *pattern = arguments_value(arguments, &option_file);
+    struct error error;
+    if (sampling->targets.waits && !output_name_check_folder(pattern ? pattern : "%t", &error))
+        return sampling_failure(sampling, &error);
+    int status = sampling_find(sampling);
+    if (status != EXIT_DONE)
+        return status;
+    record->request.options.processes = sampling_has_several(sampling);
     record->path = !pattern               ? default_path(record)
                    : arguments->as_py_spy ? heap_copy_string(pattern)
-                                          : output_name_expand(pattern, &record->sampling);
-    return true;
+                                          : output_name_expand(pattern, sampling);
+    record->speaks_as_py_spy = arguments->as_py_spy && strcmp(record->path, "-") != 0;
+    return EXIT_DONE;
 }
 
 static bool parse(struct record *record, const struct arguments *arguments, struct error *error)
@@ -88,10 +104,9 @@ static bool parse(struct record *record, const struct arguments *arguments, stru
     struct format_options *options = &record->request.options;
     if (!sampling_parse(sampling, arguments, error) ||
         !render_parse_options(arguments, options, error) ||
-        !choose_output(record, arguments, error))
+        !choose_format(record, arguments, error))
         return false;
     options->view = sampling_view(sampling);
-    options->processes = sampling->recorder.subprocesses || sampling->pids.count > 1;
 
     const char *limit = arguments_value(arguments, &option_duration);
     double seconds = 0;
@@ -102,9 +117,9 @@ static bool parse(struct record *record, const struct arguments *arguments, stru
     sampling->recorder.duration = (uint64_t)(seconds * (double)SECOND);
 
     /* A launched job has the terminal, unless its output is captured. */
-    record->shows_progress = !arguments_count(arguments, &option_hide_progress) &&
-                             (!sampling->program || arguments_count(arguments, &option_capture));
-    record->speaks_as_py_spy = arguments->as_py_spy && strcmp(record->path, "-") != 0;
+    record->shows_progress =
+        !arguments_count(arguments, &option_hide_progress) &&
+        (!sampling->targets.program || arguments_count(arguments, &option_capture));
     return true;
 }
 
@@ -217,13 +232,16 @@ static int run_record(const struct arguments *arguments)
     struct error error;
     if (!parse(&record, arguments, &error))
         return message_usage(&error);
+    int status = find_target(&record, arguments);
+    if (status != EXIT_DONE)
+        return status;
 
-    if (record.sampling.program) {
+    if (record.sampling.targets.program) {
         bool captures = arguments_count(arguments, &option_capture);
         SCOPED_CLOSE int captured = captures ? output_open_scratch("-", &error) : -1;
         if ((captures && captured < 0) || !open_output(&record, &error))
             return sampling_failure(&record.sampling, &error);
-        return launch_run(&(struct launch_options){record.sampling.program, true, captured},
+        return launch_run(&(struct launch_options){record.sampling.targets.program, true, captured},
                           record_launched, &record);
     }
     SCOPED(session_destroy)
@@ -236,7 +254,7 @@ static int run_record(const struct arguments *arguments)
 const struct command command_record = {
     .name = "record",
     .summary = "Sample stacks into one file",
-    .usage = "[OPTIONS] (-p PID | -- COMMAND)",
+    .usage = "[OPTIONS] [TARGET | -- COMMAND]",
     .description =
         "Samples the threads that are on a CPU until the time is up, the target ends, or\n"
         "SIGINT or SIGTERM comes, and then writes the file. It takes py-spy's flags.\n"
@@ -248,31 +266,21 @@ const struct command command_record = {
         "A launched command is never killed: we wait for it, and exit with its status.\n",
     .examples = "# Half a minute of a running job, as a page to open in a browser\n"
                 "sidelight record -p 1234 -d 30 -o profile.html\n"
+                "# From a sidecar that starts before its Flyte task\n"
+                "sidelight record --flyte --wait -o task.html\n"
                 "# Where each thread of a program and its children runs or waits\n"
                 "sidelight record -s -t --idle -o wall.svg -- python job.py\n"
                 "# A recording, to convert later with `sidelight report`\n"
                 "sidelight record -p 1234 --idle -o profile.slr\n",
-    .options = (const struct option_spec *const[]){&option_pid,
-                                                   &option_file,
-                                                   &option_format,
-                                                   &option_duration,
-                                                   &option_rate,
-                                                   &option_subprocesses,
-                                                   &option_idle,
-                                                   &option_async,
-                                                   &option_gil,
-                                                   &option_threads,
-                                                   &option_function,
-                                                   &option_nolineno,
-                                                   &option_full_filenames,
-                                                   &option_engine,
-                                                   &option_label,
-                                                   &option_nonblocking,
-                                                   &option_native,
-                                                   &option_type_check,
-                                                   &option_capture,
-                                                   &option_hide_progress,
-                                                   NULL},
+    .options =
+        (const struct option_spec *const[]){
+            TARGET_OPTIONS,         &option_file,          &option_format,
+            &option_duration,       &option_rate,          &option_subprocesses,
+            &option_idle,           &option_async,         &option_gil,
+            &option_threads,        &option_function,      &option_nolineno,
+            &option_full_filenames, &option_engine,        &option_label,
+            &option_nonblocking,    &option_native,        &option_type_check,
+            &option_capture,        &option_hide_progress, NULL},
     .takes_program = true,
     .run = run_record,
 };

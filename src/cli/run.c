@@ -129,6 +129,12 @@ static int run_run(const struct arguments *arguments)
     struct error error;
     if (!sampling_parse(&run.sampling, arguments, &error))
         return message_usage(&error);
+    if (!run.sampling.targets.program) {
+        message_print(
+            "run needs a command; write `sidelight run -- python job.py`, or use `record` "
+            "for a job that is running");
+        return EXIT_USAGE;
+    }
     const char *pattern = arguments_value(arguments, &option_folder);
     if (pattern && (!*pattern || strcmp(pattern, "-") == 0)) {
         message_print("run writes a folder, so -o cannot be \"%s\"; name one, or use `record -o -`",
@@ -137,11 +143,12 @@ static int run_run(const struct arguments *arguments)
     }
     run.sampling.recorder.subprocesses = run.sampling.recorder.heading.waiting = true;
 
-    if (!prepare_folder(&run, pattern, &error)) {
+    if (sampling_find(&run.sampling) != EXIT_DONE || !prepare_folder(&run, pattern, &error)) {
         message_print("warning: the job runs unprofiled: %s", error.message);
-        return launch_unprofiled(run.sampling.program);
+        return launch_unprofiled(run.sampling.targets.program);
     }
-    struct launch_options options = {.program = run.sampling.program, .captured_output = -1};
+    struct launch_options options = {.program = run.sampling.targets.program,
+                                     .captured_output = -1};
     return launch_run(&options, record_job, &run);
 }
 

@@ -1,7 +1,6 @@
 #include "cli/sampling_options.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -18,12 +17,8 @@ enum {
     LABEL_LIMIT = 64
 };
 
-const struct option_spec option_pid = {"pid", 'p', "PID", "A running process; may be repeated",
-                                       NULL};
 const struct option_spec option_rate = {"rate", 'r', "HZ", "Samples a second; 100 by default",
                                         NULL};
-const struct option_spec option_subprocesses = {"subprocesses", 's', NULL,
-                                                "Include every process below the target", NULL};
 const struct option_spec option_gil = {"gil", 'g', NULL, "Count only threads that hold the GIL",
                                        NULL};
 const struct option_spec option_idle = {"idle", 'i', NULL, "Count waiting threads too", NULL};
@@ -37,16 +32,6 @@ const struct option_spec option_nonblocking = {
 const struct option_spec option_native = {"native", 'n', NULL, NULL, NULL};
 /* py-spy's. We always check that a frame's code is a code object. */
 const struct option_spec option_type_check = {"type-check", 0, NULL, NULL, NULL};
-
-static bool add_pid(struct sampling *sampling, const char *text, struct error *error)
-{
-    char *end = NULL;
-    long pid = strtol(text, &end, text_starts_with(text, "0x") ? 16 : 10);
-    if (*end || pid <= 0 || pid > INT_MAX)
-        return error_set(error, "--pid cannot be \"%s\"; give one process id, such as 1234", text);
-    VECTOR_PUSH(&sampling->pids, (pid_t)pid);
-    return true;
-}
 
 static bool add_label(struct sampling *sampling, const char *text, struct error *error)
 {
@@ -66,43 +51,12 @@ static bool add_label(struct sampling *sampling, const char *text, struct error 
     return true;
 }
 
-static bool parse_target(struct sampling *sampling, const struct arguments *arguments,
-                         struct error *error)
-{
-    const struct command *command = arguments->command;
-    char **operands = arguments->operands.count ? arguments->operands.items : NULL;
-    /* py-spy passes over a program if there is a pid too. */
-    if (operands && sampling->pids.count && !sampling->as_py_spy && command->takes_program)
-        return error_set(error, "%s was given both --pid and the command \"%s\"; give one of them",
-                         command->name, operands[0]);
-    if (operands && !command->takes_program)
-        return error_set(error, "%s does not take \"%s\"; name a process with -p PID",
-                         command->name, operands[0]);
-    if (!operands && !sampling->pids.count)
-        return error_set(error, "%s needs a target; write `sidelight %s %s`", command->name,
-                         command->name, command->usage);
-    sampling->program = sampling->pids.count ? NULL : operands;
-    return true;
-}
-
-static char *make_title(const struct sampling *sampling)
-{
-    if (!sampling->program) {
-        struct error ignored;
-        SCOPED(process_deinit) struct process process;
-        return process_init(&process, sampling->pids.items[0], &ignored) ? command_line_of(&process)
-                                                                         : heap_copy_string("");
-    }
-    return command_line_from_words(sampling->program);
-}
-
 bool sampling_parse(struct sampling *sampling, const struct arguments *arguments,
                     struct error *error)
 {
-    *sampling = (struct sampling){.as_py_spy = arguments->as_py_spy};
+    *sampling = (struct sampling){0};
     VECTOR_EACH (given, &arguments->options)
-        if ((given->spec == &option_pid && !add_pid(sampling, given->value, error)) ||
-            (given->spec == &option_label && !add_label(sampling, given->value, error)))
+        if (given->spec == &option_label && !add_label(sampling, given->value, error))
             return false;
     if (arguments_count(arguments, &option_native))
         return error_set(error, "this release does not sample native frames; leave out --native");
@@ -113,18 +67,61 @@ bool sampling_parse(struct sampling *sampling, const struct arguments *arguments
     if (!arguments_number(arguments, &option_rate, 0.01, HIGHEST_RATE, &options->heading.rate,
                           error) ||
         !arguments_choice(arguments, &option_engine, &engine, error) ||
-        !parse_target(sampling, arguments, error))
+        !targets_parse(&sampling->targets, TARGETS_TO_SAMPLE, arguments, error))
         return false;
     options->engine = (enum engine)engine;
-    options->subprocesses = arguments_count(arguments, &option_subprocesses);
+    options->subprocesses = sampling->targets.subprocesses;
     options->tasks = arguments_count(arguments, &option_async);
     options->heading.waiting = options->tasks || arguments_count(arguments, &option_idle);
-    options->heading.attached = !sampling->program;
+    options->heading.attached = !sampling->targets.program;
     options->heading.labels = sampling->labels.items;
     options->heading.label_count = sampling->labels.count;
-    options->heading.title = sampling->title = make_title(sampling);
+    if (sampling->targets.program)
+        options->heading.title = sampling->title =
+            command_line_from_words(sampling->targets.program);
     sampling->gil_only = arguments_count(arguments, &option_gil);
     return true;
+}
+
+/* What the targets have in common, so that %r names a rank only where there is just one. */
+static void read_identity(struct sampling *sampling, const struct process *process, bool first)
+{
+    SCOPED(identity_deinit) struct identity other = {0};
+    identity_read(first ? &sampling->identity : &other, process);
+    for (size_t key = 0; key < IDENTITY_KEYS && !first; key++) {
+        if (identity_shares(&sampling->identity, &other, (enum identity_key)key))
+            continue;
+        free(sampling->identity.values[key]);
+        sampling->identity.values[key] = NULL;
+    }
+}
+
+int sampling_find(struct sampling *sampling)
+{
+    struct targets *targets = &sampling->targets;
+    int status = targets->program ? EXIT_DONE : targets_find(targets);
+    census_deinit(&targets->census);
+    sampling->recorder.subprocesses |= targets->takes_workers;
+    /* A program that we launch inherits our identity. */
+    size_t count = status != EXIT_DONE ? 0 : targets->program ? 1 : targets->found.count;
+    for (size_t i = 0; i < count; i++) {
+        struct error ignored;
+        SCOPED(process_deinit) struct process process;
+        if (!process_init(&process, targets->program ? getpid() : targets->found.items[i].pid,
+                          &ignored))
+            continue;
+        read_identity(sampling, &process, !i);
+        if (!sampling->title)
+            sampling->title = command_line_of(&process, true);
+    }
+    sampling->recorder.heading.title = sampling->title ? sampling->title : "";
+    return status;
+}
+
+bool sampling_has_several(const struct sampling *sampling)
+{
+    const struct targets *targets = &sampling->targets;
+    return targets->subprocesses || targets->has_workers || targets->found.count > 1;
 }
 
 void sampling_deinit(struct sampling *sampling)
@@ -132,7 +129,8 @@ void sampling_deinit(struct sampling *sampling)
     VECTOR_EACH (label, &sampling->labels)
         free((char *)label->key);
     VECTOR_DEINIT(&sampling->labels);
-    VECTOR_DEINIT(&sampling->pids);
+    targets_deinit(&sampling->targets);
+    identity_deinit(&sampling->identity);
     free(sampling->title);
 }
 
@@ -158,15 +156,19 @@ bool sampling_attach(const struct sampling *sampling, struct family *family, str
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
-    VECTOR_EACH (pid, &sampling->pids)
-        if (!family_add(family, *pid, error))
+    /* Each pid that was typed must do. Of those that we found, one is enough. */
+    const struct targets *targets = &sampling->targets;
+    bool needs_each = targets->selector.pids.count >= targets->found.count;
+    VECTOR_EACH (target, &targets->found)
+        if (!family_add(family, target->pid, target->start_time, error) && needs_each)
             return false;
-    return family_attach(family, error);
+    return !targets->found.count ||
+           (family->subjects.count && family_attach(family, needs_each, error));
 }
 
 int sampling_failure(const struct sampling *sampling, const struct error *error)
 {
-    if (!sampling->as_py_spy)
+    if (!sampling->targets.as_py_spy)
         return message_failure(error);
     const char *words = "";
     if (error->number == EPERM)

@@ -2,29 +2,33 @@
 #pragma once
 
 #include "analysis/view.h"
-#include "cli/command.h"
+#include "cli/targets.h"
 #include "recorder/recorder.h"
 
-extern const struct option_spec option_pid, option_rate, option_subprocesses, option_gil,
-    option_idle, option_async, option_engine, option_label, option_native, option_nonblocking,
-    option_type_check;
+extern const struct option_spec option_rate, option_gil, option_idle, option_async, option_engine,
+    option_label, option_native, option_nonblocking, option_type_check;
 
 /* All zeroes may be deinitialised. */
 struct sampling {
     struct recorder_options recorder;
-    pid_list pids;
-    char **program; /* To launch, or NULL. It ends with NULL. */
+    struct targets targets;
     bool gil_only;
-    bool as_py_spy;
 
     VECTOR(struct journal_label) labels;
     char *title;
+    struct identity identity; /* What all the targets share. */
 };
 
-/* Reads whichever of the options above the command takes, and requires a target. */
+/* Reads whichever of the options above the command takes, and the target. */
 MUST_CHECK bool sampling_parse(struct sampling *sampling, const struct arguments *arguments,
                                struct error *error);
 void sampling_deinit(struct sampling *sampling);
+
+/* For a recording: as targets_find, unless there is a program, and fills in title and identity. */
+MUST_CHECK int sampling_find(struct sampling *sampling);
+
+/* Whether stacks should say which process they are from. */
+bool sampling_has_several(const struct sampling *sampling);
 
 /* Which samples --idle and --gil ask for. */
 struct view sampling_view(const struct sampling *sampling);
@@ -32,7 +36,7 @@ struct view sampling_view(const struct sampling *sampling);
 /* The user's label for `key`, or NULL. */
 const char *sampling_label(const struct sampling *sampling, const char *key);
 
-/* Adds the pids to the family and attaches. It also lifts our limit on open files. */
+/* Adds the targets to the family and attaches. It also lifts our limit on open files. */
 MUST_CHECK bool sampling_attach(const struct sampling *sampling, struct family *family,
                                 struct error *error);
 

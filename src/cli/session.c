@@ -29,7 +29,7 @@ static bool adopt_job(struct session *session, const struct sampling *sampling, 
     if (!sight_check(error) || !sampling_attach(sampling, family, error))
         return false;
     family->adopter = session->launch->keeper;
-    session->job_ended = !family_add(family, session->launch->job, &ignored);
+    session->job_ended = !family_add(family, session->launch->job, 0, &ignored);
     return true;
 }
 

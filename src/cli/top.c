@@ -127,7 +127,8 @@ static int follow(struct top *top, struct session *session)
     }
     const struct launch *launch = session->launch;
     if (session->job_ended)
-        message_print("process %d ended", launch ? launch->job : top->sampling.pids.items[0]);
+        message_print("process %d ended",
+                      launch ? launch->job : top->sampling.targets.found.items[0].pid);
     else if (launch && !signaled)
         message_print("waiting for the command to end; Ctrl-C interrupts it");
     return EXIT_DONE;
@@ -172,26 +173,30 @@ static int run_top(const struct arguments *arguments)
     if (!sampling_parse(&top.sampling, arguments, &error) ||
         !arguments_number(arguments, &option_delay, 0.01, 86400, &delay, &error))
         return message_usage(&error);
+    int status = sampling_find(&top.sampling);
+    if (status != EXIT_DONE)
+        return status;
     top.delay = (uint64_t)(delay * (double)SECOND);
     top.full_filenames = arguments_count(arguments, &option_full_filenames);
-    top.screen = (struct top_screen){.title = top.sampling.title,
-                                     .subprocesses = top.sampling.recorder.subprocesses,
+    top.screen = (struct top_screen){.title = top.sampling.recorder.heading.title,
+                                     .subprocesses = top.sampling.targets.subprocesses ||
+                                                     top.sampling.targets.has_workers,
                                      .interactive = terminal_is_available(),
                                      .order = TOP_OWN_TIME};
-    if (!top.sampling.program)
+    if (!top.sampling.targets.program)
         return top_with(&top, NULL);
 
     SCOPED_CLOSE int captured = top.screen.interactive ? output_open_scratch("-", &error) : -1;
     if (top.screen.interactive && captured < 0)
         return message_failure(&error);
-    return launch_run(&(struct launch_options){top.sampling.program, true, captured}, top_launched,
-                      &top);
+    return launch_run(&(struct launch_options){top.sampling.targets.program, true, captured},
+                      top_launched, &top);
 }
 
 const struct command command_top = {
     .name = "top",
     .summary = "Show a live table of the functions that take the time",
-    .usage = "[OPTIONS] (-p PID | -- COMMAND)",
+    .usage = "[OPTIONS] [TARGET | -- COMMAND]",
     .description =
         "%Own is the time in a function itself since the last update, where 100% is one\n"
         "thread; %Total includes what it calls. OwnTime and TotalTime add up since the\n"
@@ -199,11 +204,11 @@ const struct command command_top = {
         "\n"
         "When the output is not a terminal, each update is printed as plain text. On a\n"
         "terminal, a launched command has no input, and its output is shown at the end.\n",
-    .examples = "# What a running job is doing now\n"
-                "sidelight top -p 1234\n"
+    .examples = "# What the one job in sight is doing now\n"
+                "sidelight top\n"
                 "# A snapshot of a job and its workers every ten seconds, into a log\n"
                 "sidelight top -s -p 1234 --delay 10 >> top.log\n",
-    .options = (const struct option_spec *const[]){&option_pid, &option_rate, &option_delay,
+    .options = (const struct option_spec *const[]){TARGET_OPTIONS, &option_rate, &option_delay,
                                                    &option_subprocesses, &option_idle, &option_gil,
                                                    &option_full_filenames, &option_engine,
                                                    &option_nonblocking, &option_native,

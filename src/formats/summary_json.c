@@ -26,14 +26,18 @@ static void write_seconds(struct json_writer *json, int64_t nanoseconds)
         json_number(json, clock_seconds((uint64_t)nanoseconds));
 }
 
-static void write_labels(struct json_writer *json, const struct tables *tables, labels_id labels)
+/* `in_process` leaves out what that has fields for. */
+static void write_labels(struct json_writer *json, const struct tables *tables, labels_id labels,
+                         bool in_process)
 {
     SCOPED(label_list_deinit) struct label_list list = {0};
     tables_list_labels(tables, labels, &list);
     json_begin_object(json);
-    VECTOR_EACH (label, &list.all)
-        json_string(json_key(json, tables_string(tables, label->key)),
-                    tables_string(tables, label->value));
+    VECTOR_EACH (label, &list.all) {
+        const char *key = tables_string(tables, label->key);
+        if (!in_process || (strcmp(key, LABEL_PID) != 0 && strcmp(key, LABEL_PROCESS) != 0))
+            json_string(json_key(json, key), tables_string(tables, label->value));
+    }
     json_end_object(json);
 }
 
@@ -57,7 +61,8 @@ static void write_outcome(struct json_writer *json, const struct outcome *outcom
     json_end_object(json);
 }
 
-static void write_processes(struct json_writer *json, const struct processes *processes)
+static void write_processes(struct json_writer *json, const struct tables *tables,
+                            const struct processes *processes)
 {
     json_begin_array(json);
     VECTOR_EACH (process, &processes->all) {
@@ -68,6 +73,7 @@ static void write_processes(struct json_writer *json, const struct processes *pr
         json_string(json_key(json, "runtime"), process->runtime);
         write_measured(json_key(json, "peak_rss_bytes"), process->peak_rss_bytes);
         write_seconds(json_key(json, "cpu_seconds"), process->cpu_time);
+        write_labels(json_key(json, "labels"), tables, process->labels, true);
         json_end_object(json);
     }
     json_end_array(json);
@@ -103,7 +109,7 @@ static void write_findings(struct json_writer *json, const struct aggregate *agg
     VECTOR_EACH (finding, &aggregate->summary.findings) {
         json_begin_object(json);
         json_string(json_key(json, "kind"), finding->kind);
-        write_labels(json_key(json, "labels"), &aggregate->tables, finding->labels);
+        write_labels(json_key(json, "labels"), &aggregate->tables, finding->labels, false);
         json_string(json_key(json, "text"), finding->text);
         json_end_object(json);
     }
@@ -117,7 +123,7 @@ void summary_json_write(struct json_writer *json, const struct aggregate *aggreg
     json_begin_object(json);
     json_integer(json_key(json, "schema"), SCHEMA);
     json_string(json_key(json, "title"), summary->title);
-    write_labels(json_key(json, "labels"), &aggregate->tables, summary->labels);
+    write_labels(json_key(json, "labels"), &aggregate->tables, summary->labels, false);
     write_seconds(json_key(json, "start_unix_seconds"), summary->unix_time);
     json_number(json_key(json, "duration_seconds"), clock_seconds(summary->duration));
     json_string(json_key(json, "engine"), summary->engine);
@@ -127,7 +133,7 @@ void summary_json_write(struct json_writer *json, const struct aggregate *aggreg
         json_null(json_key(json, "rate"));
     write_samples(json_key(json, "samples"), summary);
     write_outcome(json_key(json, "outcome"), &summary->outcome);
-    write_processes(json_key(json, "processes"), &summary->processes);
+    write_processes(json_key(json, "processes"), &aggregate->tables, &summary->processes);
     json_begin_object(json_key(json, "view"));
     json_string(json_key(json, "name"), view_name(view));
     json_unsigned(json_key(json, "samples"), aggregate_count(aggregate, view));

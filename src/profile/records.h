@@ -57,8 +57,8 @@ struct sink {
 };
 
 /*
- * Labels. A recording has `host` and the user's; a process adds `pid` and `process`; a thread adds
- * the rest.
+ * Labels. A recording has `host` and the user's; a process adds its identity, `pid` and
+ * `process`; a thread adds the rest.
  */
 #define LABEL_HOST "host"
 #define LABEL_PID "pid"

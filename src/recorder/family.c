@@ -33,11 +33,19 @@ void family_deinit(struct family *family)
     map_deinit(&family->known);
 }
 
-bool family_add(struct family *family, pid_t pid, struct error *error)
+bool family_add(struct family *family, pid_t pid, uint64_t start_time, struct error *error)
 {
     struct subject *subject = subject_create(pid, &family->setting, error);
     if (!subject)
         return false;
+    if (start_time && proc_read_start_time(subject->process.directory) != start_time) {
+        subject_destroy(subject);
+        error_set(error,
+                  "cannot profile process %d: it has exited, and another has its pid; try again",
+                  pid);
+        error->number = ESRCH;
+        return false;
+    }
     if (map_get(&family->known, (uint64_t)subject->process.pid)) {
         subject_destroy(subject);
         return true;
@@ -47,13 +55,27 @@ bool family_add(struct family *family, pid_t pid, struct error *error)
     return true;
 }
 
+static const struct subject *find_parent(const struct family *family, const struct subject *child)
+{
+    for (size_t i = family->subjects.count; i-- > 0;)
+        if (family->subjects.items[i]->process.pid == child->parent)
+            return family->subjects.items[i];
+    return NULL;
+}
+
 static void add_children(struct family *family, pid_list *children)
 {
     VECTOR_EACH (pid, children) {
         struct error ignored;
+        size_t count = family->subjects.count;
         if (!map_get(&family->known, (uint64_t)*pid) && *pid != getpid() &&
-            !family_add(family, *pid, &ignored))
+            !family_add(family, *pid, 0, &ignored))
             map_set(&family->known, (uint64_t)*pid, 1);
+        struct subject *child =
+            family->subjects.count > count ? family->subjects.items[count] : NULL;
+        const struct subject *parent = child ? find_parent(family, child) : NULL;
+        if (parent)
+            identity_inherit(&child->identity, &parent->identity);
     }
     VECTOR_DEINIT(children);
 }
@@ -196,11 +218,15 @@ static bool await_python(struct family *family, struct subject *subject, struct 
     }
 }
 
-bool family_attach(struct family *family, struct error *error)
+bool family_attach(struct family *family, bool needs_each, struct error *error)
 {
-    VECTOR_EACH (subject, &family->subjects)
-        if (!await_python(family, *subject, error))
+    size_t failures = 0;
+    VECTOR_EACH (subject, &family->subjects) {
+        struct error later;
+        failures += !await_python(family, *subject, failures ? &later : error);
+        if (failures && (needs_each || failures == family->subjects.count))
             return false;
+    }
     family_look(family, clock_now());
     /* Those that were due just now have not been sampled. */
     VECTOR_EACH (subject, &family->subjects)

@@ -23,8 +23,12 @@ struct family {
 void family_init(struct family *family, struct tables *tables);
 void family_deinit(struct family *family);
 
-/* Adds a process, unless it is here already. It is not looked at yet. */
-MUST_CHECK bool family_add(struct family *family, pid_t pid, struct error *error);
+/*
+ * Adds a process, unless it is here already. It is not looked at yet. A `start_time` other than 0
+ * must be its own.
+ */
+MUST_CHECK bool family_add(struct family *family, pid_t pid, uint64_t start_time,
+                           struct error *error);
 
 /* Looks at every subject, and at their new children. We never follow ourselves. */
 void family_look(struct family *family, uint64_t now);
@@ -34,6 +38,6 @@ bool family_has_ended(const struct family *family);
 /*
  * Looks until the processes that were added can be sampled, giving one that has only just started a
  * moment to become Python. With `follows_children` they need not be Python themselves. A process
- * with no Python fails with ENOEXEC.
+ * with no Python fails with ENOEXEC. Without `needs_each`, only the failure of all is one.
  */
-MUST_CHECK bool family_attach(struct family *family, struct error *error);
+MUST_CHECK bool family_attach(struct family *family, bool needs_each, struct error *error);

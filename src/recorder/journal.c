@@ -73,8 +73,14 @@ void journal_outcome(struct journal *journal, uint64_t now, bool ended, int stat
 static void describe_subject(struct journal *journal, struct subject *subject)
 {
     struct tables *tables = journal->tables;
-    labels_id labels =
-        tables_add_number_label(tables, journal->labels, LABEL_PID, subject->process.pid);
+    labels_id labels = journal->labels;
+    for (size_t key = 0; key < IDENTITY_KEYS; key++) {
+        const char *name = identity_label((enum identity_key)key);
+        /* What the user has said goes first. */
+        if (subject->identity.values[key] && !tables_label(tables, journal->labels, name))
+            labels = tables_add_label(tables, labels, name, subject->identity.values[key]);
+    }
+    labels = tables_add_number_label(tables, labels, LABEL_PID, subject->process.pid);
     subject->journal.labels = tables_add_label(tables, labels, LABEL_PROCESS, subject->command);
     labels_id attributes = tables_add_number_label(tables, 0, "ppid", subject->parent);
     if (subject->state == SUBJECT_PYTHON) {

@@ -27,6 +27,7 @@ void recorder_init(struct recorder *recorder, const struct recorder_options *opt
     tables_init(&recorder->tables);
     family_init(&recorder->family, &recorder->tables);
     recorder->family.follows_children = options->subprocesses;
+    recorder->family.setting.reads_identities = true;
     recorder->family.setting.may_reuse_looks = options->engine == ENGINE_READ;
 }
 

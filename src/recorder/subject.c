@@ -28,11 +28,28 @@ static void set_state(struct subject *subject, enum subject_state state)
     subject->state = state;
 }
 
+/* A program belongs to the job of the one that it replaced, unless it says otherwise. */
+static void describe(struct subject *subject, bool is_new_program)
+{
+    /* In the middle of an exec or an exit, the command line is empty. */
+    SCOPED_FREE char *command = command_line_of(&subject->process, !subject->command);
+    if (subject->command &&
+        (!*command || (!is_new_program && strcmp(command, subject->command) == 0)))
+        return;
+    free(subject->command);
+    subject->command = heap_copy_string(command);
+    subject->descriptions++;
+    if (!subject->setting->reads_identities)
+        return;
+    SCOPED(identity_deinit) struct identity earlier = subject->identity;
+    subject->identity = (struct identity){0};
+    identity_read(&subject->identity, &subject->process);
+    identity_inherit(&subject->identity, &earlier);
+}
+
 static void begin_program(struct subject *subject, uint64_t now)
 {
-    free(subject->command);
-    subject->command = command_line_of(&subject->process);
-    subject->descriptions++;
+    describe(subject, true);
     subject->state = SUBJECT_SEARCHING;
     subject->process.mark_address = 0;
     subject->program_began = subject->probe_due = now;
@@ -97,6 +114,7 @@ void subject_destroy(struct subject *subject)
     VECTOR_DEINIT(&subject->departed);
     threads_deinit(&subject->threads);
     process_deinit(&subject->process);
+    identity_deinit(&subject->identity);
     free(subject->command);
     free(subject);
 }
@@ -110,16 +128,14 @@ static enum subject_state find_python(struct subject *subject)
 {
     struct process *process = &subject->process;
     if (!process->mark_address) {
-        if (!process_open_memory(process, &subject->problem)) {
+        bool opened = process_open_memory(process, &subject->problem);
+        describe(subject, false);
+        if (!opened) {
             int cause = subject->problem.number;
             return cause == ESRCH   ? SUBJECT_ENDED
                    : cause == EPERM ? SUBJECT_REFUSED
                                     : SUBJECT_SEARCHING;
         }
-        /* In the middle of an exec, the command line is still empty or the old one. */
-        SCOPED_FREE char *earlier = subject->command;
-        subject->command = command_line_of(process);
-        subject->descriptions += strcmp(earlier, subject->command) != 0;
     }
     SCOPED(mappings_deinit) mapping_list mappings = {0};
     SCOPED_FREE char *executable = process_link(process, "exe");
@@ -256,12 +272,16 @@ static void list_due_threads(struct subject *subject)
     subject->any_outdated = false;
 }
 
-static void notice_exec_or_end(struct subject *subject, uint64_t now)
+/*
+ * Its memory and its clock go by the pid, and one that takes that over may be a fork of the same
+ * parent, with the same mark. Its threads then end or its clock goes back, which is `suspect`.
+ */
+static void notice_exec_or_end(struct subject *subject, bool suspect, uint64_t now)
 {
     struct process *process = &subject->process;
-    enum process_change change = process->mark_address       ? process_check(process)
-                                 : process_is_alive(process) ? PROCESS_UNCHANGED
-                                                             : PROCESS_ENDED;
+    enum process_change change = process->mark_address ? process_check(process) : PROCESS_UNCHANGED;
+    if ((suspect || !process->mark_address) && !process_is_alive(process))
+        change = PROCESS_ENDED;
     if (change == PROCESS_UNCHANGED)
         return;
     leave_python(subject);
@@ -277,12 +297,18 @@ void subject_look(struct subject *subject, uint64_t now)
     if (subject->state == SUBJECT_ENDED || (now < subject->look_due && !subject->any_outdated))
         return;
     bool first = !subject->threads.all.count;
+    uint64_t cpu_time = subject->threads.cpu_time;
+    uint64_t changes = subject->threads.changes;
     subject->moved = threads_look(&subject->threads, now);
     if (first)
         subject->first_cpu_time = subject->threads.cpu_time;
     subject->moved_since_probe |= subject->moved;
     if (subject->moved)
-        notice_exec_or_end(subject, now);
+        notice_exec_or_end(
+            subject, subject->threads.changes != changes || subject->threads.cpu_time < cpu_time,
+            now);
+    if (subject->state == SUBJECT_ENDED && !proc_read_start_time(subject->process.directory))
+        subject->threads.cpu_time = cpu_time;
     if (subject->state != SUBJECT_PYTHON && subject->state != SUBJECT_ENDED)
         probe(subject, now);
     if (subject->state != SUBJECT_PYTHON)

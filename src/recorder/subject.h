@@ -5,6 +5,7 @@
 #include "profile/records.h"
 #include "runtime/python/naming.h"
 #include "runtime/python/thread_names.h"
+#include "target/identity.h"
 
 enum subject_state {
     SUBJECT_SEARCHING, /* No Python has been found in it so far. */
@@ -58,8 +59,9 @@ struct subject {
     struct error problem;
     pid_t parent;
     char *command;
+    struct identity identity;
     uint64_t first_cpu_time;
-    uint32_t descriptions; /* Rises when `state` or `command` changes. */
+    uint32_t descriptions; /* Rises when `state`, `command` or `identity` changes. */
 
     /* While the state is SUBJECT_PYTHON. */
     struct python_runtime runtime;
@@ -92,6 +94,7 @@ struct subject {
 struct subject_setting {
     struct tables *tables;
     struct snapshot *scratch;
+    bool reads_identities;
     bool may_reuse_looks; /* At high rates, a thread's state may be a little out of date. */
 };
 

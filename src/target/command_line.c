@@ -38,10 +38,11 @@ char *command_line_from_words(char *const *words)
     return command_line_from_bytes(buffer_string(&bytes), bytes.length);
 }
 
-char *command_line_of(const struct process *process)
+char *command_line_of(const struct process *process, bool or_name)
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
-    if (!process_load(process, "cmdline", READ_LIMIT, &text) || !text.length)
+    process_load(process, "cmdline", READ_LIMIT, &text);
+    if (!text.length && or_name)
         process_load(process, "comm", READ_LIMIT, &text);
     return command_line_from_bytes(buffer_string(&text), text.length);
 }

@@ -14,5 +14,5 @@ char *command_line_from_bytes(const char *arguments, size_t length);
 /* `words` end with NULL. */
 char *command_line_from_words(char *const *words);
 
-/* Its name, for a process that has no arguments. */
-char *command_line_of(const struct process *process);
+/* For a process that has no arguments, its name if `or_name`, else "". */
+char *command_line_of(const struct process *process, bool or_name);

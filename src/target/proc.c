@@ -116,6 +116,15 @@ bool proc_read_status(int directory, const char *path, const char *key, int64_t 
     return file_load(directory, path, MIB, &text) && proc_parse_status(text.data, key, value);
 }
 
+uint64_t proc_read_start_time(int directory)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    uint64_t ticks = 0;
+    if (file_load(directory, "stat", 4 * KIB, &text))
+        proc_parse_stat_field(buffer_string(&text), PROC_STAT_START_TIME, &ticks);
+    return ticks;
+}
+
 bool proc_list(int directory, const char *path, pid_list *pids)
 {
     int descriptor = openat(directory, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

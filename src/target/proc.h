@@ -6,6 +6,10 @@
 
 typedef VECTOR(pid_t) pid_list;
 
+enum {
+    PROC_STAT_START_TIME = 22
+};
+
 struct proc_stat {
     char state; /* R, S, D, Z and so on. */
     pid_t parent;
@@ -39,6 +43,9 @@ bool proc_parse_status(const char *text, const char *key, int64_t *value);
 /* The same, from the file at `path` below `directory`. */
 bool proc_read_stat(int directory, const char *path, struct proc_stat *stat);
 bool proc_read_status(int directory, const char *path, const char *key, int64_t *value);
+
+/* When the process of /proc/PID began, in clock ticks since the boot; 0 if it is gone. */
+uint64_t proc_read_start_time(int directory);
 
 /* Appends the numbered entries of a folder, such as /proc or /proc/PID/task. */
 bool proc_list(int directory, const char *path, pid_list *pids);

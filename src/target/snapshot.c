@@ -71,6 +71,20 @@ void snapshot_take(struct snapshot *snapshot, const struct memory *memory,
     }
 }
 
+void snapshot_rehearse(struct snapshot *snapshot, const struct memory *memory,
+                       const struct snapshot_plan *plan)
+{
+    snapshot->planned = snapshot->count = snapshot->recent = 0;
+    snapshot->slots[0] = (struct slot){0};
+    for (size_t i = 0; i < plan->pages.count; i++) {
+        const struct planned_page *page = &plan->pages.items[i];
+        memset(snapshot->pages[i] + page->part.start, 0, page->part.end - page->part.start);
+        snapshot->ranges[i] =
+            (struct memory_range){page->address + MEMORY_PAGE - 1, 1, snapshot->pages[i], 0};
+    }
+    memory_gather(memory, snapshot->ranges, plan->pages.count);
+}
+
 /* Returns `count` if the page is not here. */
 static size_t find_slot(const struct snapshot *snapshot, uint64_t page)
 {

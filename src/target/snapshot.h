@@ -40,6 +40,13 @@ void snapshot_destroy(struct snapshot *snapshot);
 void snapshot_take(struct snapshot *snapshot, const struct memory *memory,
                    const struct snapshot_plan *plan);
 
+/*
+ * Warms our CPU's caches for taking that plan, and drops the last copy. It reads just one byte of
+ * each page: the job would wait for every line that we read, which skews a sample taken next.
+ */
+void snapshot_rehearse(struct snapshot *snapshot, const struct memory *memory,
+                       const struct snapshot_plan *plan);
+
 /* The bytes at `address`, valid until the next call, or NULL. At most MEMORY_PAGE of them. */
 const uint8_t *snapshot_view(struct snapshot *snapshot, uint64_t address, size_t length);
 

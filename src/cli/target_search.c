@@ -1,0 +1,116 @@
+#include "cli/target_search.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/scope.h"
+#include "target/sight.h"
+
+static void add_found(struct targets *targets, const resident_list *residents)
+{
+    VECTOR_EACH (resident, residents)
+        VECTOR_PUSH(&targets->found, (struct target){(*resident)->pid, (*resident)->start_time});
+}
+
+static bool is_plain_python(const struct process *process)
+{
+    SCOPED_FREE char *executable = process_link(process, "exe");
+    return runtime_is_python_name(executable) && role_of(process, NULL) != ROLE_LAUNCHER;
+}
+
+/* Whether a pid means just that process, unless there is a reason to look below it. */
+static bool stands_for_itself(const struct targets *targets)
+{
+    return !selector_filters(&targets->selector) && !targets->selector.all;
+}
+
+/* A pid that we know nothing better about is passed on, so that attaching says what is wrong. */
+static enum search_result search_pid(struct targets *targets, struct selection *selection,
+                                     pid_t pid, struct error *error)
+{
+    bool itself = stands_for_itself(targets);
+    SCOPED(process_deinit) struct process process;
+    if (!process_init(&process, pid, error)) {
+        VECTOR_PUSH(&targets->found, (struct target){pid});
+        return itself ? SEARCH_FOUND : SEARCH_FAILED;
+    }
+    if (process.pid == getpid()) {
+        error_set(error, "process %d is this very sidelight; give the job's pid, or no target",
+                  pid);
+        return SEARCH_FAILED;
+    }
+    struct target named = {process.pid, proc_read_start_time(process.directory)};
+    if (itself && (targets->as_py_spy || targets->subprocesses || is_plain_python(&process))) {
+        VECTOR_PUSH(&targets->found, named);
+        return SEARCH_FOUND;
+    }
+
+    if (!targets->census.residents.count)
+        census_take(&targets->census);
+    struct resident *resident = census_find(&targets->census, named.pid);
+    bool has_runtime = resident && census_examine_named(&targets->census, resident);
+    selection->chosen.count = 0;
+    if (resident)
+        selection_make(selection, &targets->selector, &targets->census, resident);
+    bool nothing = !selection->chosen.count;
+    if (itself && (nothing ? !targets->waits : selection->is_ambiguous && has_runtime)) {
+        VECTOR_PUSH(&targets->found, named);
+        return SEARCH_FOUND;
+    }
+    if (!nothing && selection->is_ambiguous)
+        targets->found.count = 0;
+    add_found(targets, &selection->chosen);
+    return nothing ? SEARCH_NOTHING : selection->is_ambiguous ? SEARCH_AMBIGUOUS : SEARCH_FOUND;
+}
+
+enum search_result target_search(struct targets *targets, struct error *error)
+{
+    SCOPED(selection_deinit) struct selection selection = {.may_wait = targets->waits};
+    const struct selector *selector = &targets->selector;
+    targets->found.count = 0;
+    census_clear(&targets->census);
+    enum search_result result = SEARCH_FOUND;
+    for (size_t i = 0; i < selector->pids.count && result <= SEARCH_NOTHING; i++) {
+        enum search_result next = search_pid(targets, &selection, selector->pids.items[i], error);
+        result = MAX(result, next);
+    }
+    if (!selector->pids.count) {
+        if (!sight_check(error))
+            return SEARCH_FAILED;
+        census_take(&targets->census);
+        selection_make(&selection, selector, &targets->census, NULL);
+        add_found(targets, &selection.chosen);
+        result = selection.is_ambiguous ? SEARCH_AMBIGUOUS : SEARCH_FOUND;
+    }
+    targets->takes_workers = selection.takes_workers;
+    /* With a filter, some of the pids may well have nothing that passes it. */
+    if (result == SEARCH_NOTHING && !stands_for_itself(targets))
+        result = SEARCH_FOUND;
+    return result == SEARCH_FOUND && !targets->found.count ? SEARCH_NOTHING : result;
+}
+
+void target_search_explain(struct targets *targets, struct error *error)
+{
+    const struct selector *selector = &targets->selector;
+    size_t others = 0;
+    const struct error *refusal = NULL;
+    VECTOR_EACH (resident, &targets->census.residents) {
+        others += census_examine(&targets->census, resident) && !resident->is_our_ancestor;
+        if (!refusal && resident->runtime.problem && resident->runtime.problem->number == EPERM)
+            refusal = resident->runtime.problem;
+    }
+    SCOPED(buffer_deinit) struct buffer sought = {0};
+    selector_describe(selector, &sought);
+    error_set(error, "found no %s", buffer_string(&sought));
+    /* Ranks, jobs and containers are told by files that a refusal closes. */
+    if (refusal && (selector->slurm_job || selector->ranks || selector->container))
+        error_advise(error, "it may be one that we %s", refusal->message);
+    else if (others)
+        error_advise(error, "`sidelight ps` shows the %zu process%s in sight", others,
+                     others == 1 ? "" : "es");
+    else
+        error_advise(error, targets->waits ? "check that the job has started"
+                                           : "if it has yet to start, add --wait");
+    if (!others)
+        sight_explain(error);
+}

@@ -1,0 +1,1 @@
+sources += files('census.c', 'runtime_probe.c', 'selection.c', 'selector.c')

@@ -85,6 +85,21 @@ def test_a_process_whose_first_thread_has_exited(sidelight, one_python, tmp_path
         assert recorder.finish().events_of("outcome")[0].attributes["kind"] == "running"
 
 
+@pytest.mark.parametrize("threads", [0, 3])
+def test_a_process_that_is_slow_to_end_keeps_its_name(sidelight, one_python, tmp_path, threads):
+    code = (
+        "import mmap, os, threading\n"
+        "memory = mmap.mmap(-1, 300 << 20, mmap.MAP_PRIVATE)\n"
+        "memory.madvise(mmap.MADV_NOHUGEPAGE)\n"
+        "memory[::4096] = b'x' * (len(memory) // 4096)\n"
+        f"for _ in range({threads}): threading.Thread(target=threading.Event().wait).start()\n"
+        "os._exit(0)\n"
+    )
+    call(sidelight, "run", "-o", tmp_path, "-r", 1000, "--", one_python, "-c", code)
+    (process,) = json.loads((tmp_path / "summary.json").read_text())["processes"]
+    assert "import mmap" in process["command"] and process["runtime"].startswith("python 3.")
+
+
 def test_a_shell_that_starts_python_later(sidelight, one_python, tmp_path):
     spin = shlex.join([str(one_python.path), str(TARGETS / "spin.py")])
     with (

@@ -287,6 +287,8 @@ static void notice_exec_or_end(struct subject *subject, bool suspect, uint64_t n
     leave_python(subject);
     if (change == PROCESS_ENDED)
         set_state(subject, SUBJECT_ENDED);
+    else if (change == PROCESS_ENDING)
+        subject->state = SUBJECT_SEARCHING; /* It is still the program that was described. */
     else
         begin_program(subject, now);
 }

@@ -60,22 +60,44 @@ static int gather_from_file(void *context, struct memory_range *ranges, size_t c
     return failure;
 }
 
-/* The first thread that has not exited, or 0. */
-static pid_t living_thread(const struct process *process)
+static bool has_not_exited(const char *text)
 {
     struct proc_stat stat;
-    if (proc_read_stat(process->directory, "stat", &stat) && !strchr("ZX", stat.state))
+    return proc_parse_stat(text, &stat) && !strchr("ZX", stat.state);
+}
+
+static bool has_memory(const char *text)
+{
+    const int virtual_size_field = 23;
+    uint64_t size = 0;
+    return proc_parse_stat_field(text, virtual_size_field, &size) && size;
+}
+
+static bool thread_passes(const struct process *process, pid_t tid, bool (*test)(const char *stat))
+{
+    SCOPED_FREE char *path = heap_format("task/%d/stat", tid);
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    return file_load(process->directory, path, 4 * KIB, &text) && test(buffer_string(&text));
+}
+
+/* The first thread whose stat file passes the test, or 0. */
+static pid_t find_thread(const struct process *process, bool (*test)(const char *stat))
+{
+    if (thread_passes(process, process->pid, test))
         return process->pid;
     pid_list threads = {0};
     pid_t found = 0;
     proc_list(process->directory, "task", &threads);
-    for (size_t i = 0; i < threads.count && !found; i++) {
-        SCOPED_FREE char *path = heap_format("task/%d/stat", threads.items[i]);
-        if (proc_read_stat(process->directory, path, &stat) && !strchr("ZX", stat.state))
+    for (size_t i = 0; i < threads.count && !found; i++)
+        if (thread_passes(process, threads.items[i], test))
             found = threads.items[i];
-    }
     VECTOR_DEINIT(&threads);
     return found;
+}
+
+static pid_t living_thread(const struct process *process)
+{
+    return find_thread(process, has_not_exited);
 }
 
 bool process_is_alive(const struct process *process)
@@ -223,13 +245,25 @@ bool process_open_memory(struct process *process, struct error *error)
     return false;
 }
 
-enum process_change process_check(struct process *process)
+static bool mark_holds(const struct process *process)
 {
     uint8_t mark[PROCESS_MARK_SIZE];
-    if (memory_read(&process->memory, process->mark_address, mark, sizeof mark) &&
-        memcmp(mark, process->mark, sizeof mark) == 0)
+    return memory_read(&process->memory, process->mark_address, mark, sizeof mark) &&
+           memcmp(mark, process->mark, sizeof mark) == 0;
+}
+
+enum process_change process_check(struct process *process)
+{
+    if (mark_holds(process))
         return PROCESS_UNCHANGED;
-    return process_is_alive(process) ? PROCESS_REPLACED : PROCESS_ENDED;
+    pid_t holder = find_thread(process, has_memory);
+    if (holder == process->reader)
+        return PROCESS_REPLACED;
+    if (!holder)
+        return process_is_alive(process) ? PROCESS_ENDING : PROCESS_ENDED;
+    /* The thread that we read through has exited, alone or as the first of all. */
+    process->reader = holder;
+    return mark_holds(process) ? PROCESS_UNCHANGED : PROCESS_ENDING;
 }
 
 bool process_cpu_time(const struct process *process, uint64_t *nanoseconds)

@@ -31,6 +31,7 @@ struct process {
 enum process_change {
     PROCESS_UNCHANGED,
     PROCESS_REPLACED, /* It has called exec, or its memory has been closed to us. */
+    PROCESS_ENDING,   /* Its memory is going, which can take seconds. Check again later. */
     PROCESS_ENDED,
 };
 

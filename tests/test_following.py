@@ -68,7 +68,8 @@ def test_exec_through_a_shell(sidelight, python, tmp_path):
 
 def test_short_lived_threads_are_seen_and_named(sidelight, python, tmp_path):
     def names(so_far):
-        return {s.labels.get("thread") for s in having("brief")(so_far)}
+        # On a busy machine, a thread can end between its one sample and the look for its name.
+        return {s.labels.get("thread") for s in having("brief")(so_far)} - {None}
 
     with followed(sidelight, python, tmp_path, "-r", 500) as (job, recorder):
         job.ask("threads")

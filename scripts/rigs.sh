@@ -3,10 +3,12 @@
 # apt's own state is not touched. The tests of a rig that cannot be had are skipped, and say why.
 # Usage: rigs.sh [PART...]   with no part, all of them
 #   guest-amd64   a kernel, its modules and BusyBox, for QEMU
+#   musl-python   CPython, built against musl
+#   slurm         Slurm and MUNGE, unpacked: installed, they would start daemons at every boot
 # shellcheck source=scripts/common.sh
 . "${BASH_SOURCE[0]%/*}/common.sh"
 
-parts=(guest-amd64)
+parts=(guest-amd64 musl-python slurm)
 
 # What the guest needs to reach its root and the tests, each after those that it depends on.
 guest_modules=(virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci
@@ -53,6 +55,65 @@ prepare_guest() {
     done
 }
 
+# Debian's sources of packages, as sources of source packages, in the folder `sources`.
+list_source_archives() {
+    local file
+    mkdir sources
+    for file in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+        [ ! -f "$file" ] || sed -E -e 's/^Types:.*/Types: deb-src/' -e '/^deb-src /d' \
+            -e 's/^deb /deb-src /' "$file" >"sources/${file##*/}"
+    done
+}
+
+# Laid out as Alpine's is: position-independent, with a shared libpython, and stripped.
+prepare_musl_python() {
+    local result=$1 package triplet
+    package=$(basename "$(readlink -f /usr/bin/python3)")
+    triplet=$(uname -m)-linux-musl
+    list_source_archives
+    use_private_lists "$(dpkg --print-architecture)" -o Dir::Etc::SourceList=/dev/null \
+        -o "Dir::Etc::SourceParts=$PWD/sources"
+    apt-get "${apt[@]}" source --download-only --tar-only "$package"
+    tar -x --strip-components=1 -f "$package"_*.orig.tar.?z
+
+    # musl-gcc gives glibc's triplet, and the build would then take glibc's headers.
+    cat >musl-cc <<END
+#!/bin/sh
+case \$1 in *-print-multiarch) exec echo $triplet ;; esac
+exec musl-gcc "\$@"
+END
+    chmod +x musl-cc
+    # The tests need none of these, and they take long.
+    printf '%s\n' '*disabled*' _decimal pyexpat _elementtree _codecs_{cn,hk,iso2022,jp,kr,tw} \
+        audioop cmath _zoneinfo >Modules/Setup.local
+    {
+        CC=$PWD/musl-cc PKG_CONFIG=false OPT='-O0 -DNDEBUG' ./configure --build="$triplet" \
+            --prefix=/ --enable-shared --without-static-libpython --without-ensurepip \
+            --disable-test-modules LDFLAGS="-s -Wl,-rpath,'\$\$ORIGIN/../lib'" &&
+            MAKEFLAGS='' make -j "$(nproc)"
+    } >log 2>&1 || fail "$(tail -n 20 log)"
+
+    # `make install` would take as long again, to compile a library of which the tests use little.
+    mkdir -p "$result"/{bin,lib}
+    cp python "$result/bin"
+    cp libpython3.*.so.* "$result/lib"
+    rm -r Lib/test
+    mv Lib "$result/lib/$package"
+    mv "$(cat pybuilddir.txt)" "$result/lib/$package/lib-dynload"
+}
+
+# The rig lays this beneath the system's own /usr.
+prepare_slurm() {
+    local result=$1 package
+    use_private_lists "$(dpkg --print-architecture)"
+    mkdir -p archives/partial
+    apt-get "${apt[@]}" install --download-only --no-install-recommends \
+        slurmctld slurmd slurm-client munge >/dev/null
+    for package in archives/*.deb; do
+        dpkg-deb -x "$package" "$result"
+    done
+}
+
 # Runs in a scratch folder. The result appears under its name only when it is whole.
 prepare() {
     local part=$1 scratch=$cache/rigs/$1.partial
@@ -61,6 +122,8 @@ prepare() {
     cd "$scratch"
     case $part in
     guest-*) prepare_guest "${part#guest-}" "$scratch/result" ;;
+    musl-python) prepare_musl_python "$scratch/result" ;;
+    slurm) prepare_slurm "$scratch/result" ;;
     esac
     mv result "$cache/rigs/$part"
     rm -rf "$scratch"

@@ -45,27 +45,41 @@ static pid_t living_tid_at(const struct python_walker *walker, uint64_t address,
 }
 
 /*
+ * Where the C library's record of a thread holds its id. The record's shape tells which library it
+ * is. Trying each offset would not do: in a PID namespace, any small number is some thread's id.
+ */
+static uint64_t tid_address(const struct python_walker *walker, uint64_t record)
+{
+    const int32_t old_musl = 0x38; /* Before 1.2.2, when the later place held zero. */
+#if defined(__aarch64__)
+    const int32_t glibc = 0xd0;
+    const int32_t musl = 0x20;
+    /* Only musl's begins with a pointer to itself. */
+    bool is_glibc = pointer_at(walker, record, 0) != record;
+#else
+    const int32_t glibc = 0x2d0;
+    const int32_t musl = 0x30;
+    /* Where glibc's has a pointer to itself and then flags, musl's has the links of a ring. */
+    bool is_glibc =
+        pointer_at(walker, record, 0x10) == record && pointer_at(walker, record, 0x18) != record;
+#endif
+    if (is_glibc)
+        return record + glibc;
+    return record + (pointer_at(walker, record, musl) ? musl : old_musl);
+}
+
+/*
  * A state names its thread's id from 3.11, but keeps the parent's after a fork that Python did not
  * see. The pthread_t points at the C library's own record of it, which is always current.
  */
-static pid_t find_tid(struct python_threads *list, const struct python_walker *walker,
-                      const struct python_thread_state *state, struct python_tid_set living)
+static pid_t find_tid(const struct python_walker *walker, const struct python_thread_state *state,
+                      struct python_tid_set living)
 {
-#if defined(__aarch64__)
-    static const size_t offsets[] = {0xd0, 0x20, 0x38}; /* glibc, musl, musl before 1.2.2. */
-#else
-    static const size_t offsets[] = {0x2d0, 0x30, 0x38};
-#endif
     int32_t own_field = walker->layout->thread_tid;
     pid_t tid = own_field < 0 ? 0 : living_tid_at(walker, state->address + own_field, living);
     if (tid || !state->ident)
         return tid;
-    if (list->tid_offset)
-        return living_tid_at(walker, state->ident + list->tid_offset, living);
-    for (size_t i = 0; i < ARRAY_LENGTH(offsets) && !tid; i++)
-        if ((tid = living_tid_at(walker, state->ident + offsets[i], living)))
-            list->tid_offset = offsets[i];
-    return tid;
+    return living_tid_at(walker, tid_address(walker, state->ident), living);
 }
 
 static bool read_states(struct python_threads *list, const struct python_walker *walker,
@@ -89,7 +103,7 @@ static bool read_states(struct python_threads *list, const struct python_walker 
         newer = address;
         address = pointer_at(walker, address, layout->thread_next);
         thread.state.lent = lends && !address;
-        thread.tid = find_tid(list, walker, &thread.state, living);
+        thread.tid = find_tid(walker, &thread.state, living);
         VECTOR_PUSH(&list->threads, thread);
 
         /* Until its thread starts, a state has no ident, or before 3.12 that of its creator. */

@@ -22,7 +22,6 @@ struct python_threads {
     bool unsettled; /* The lists were changing, or a state still waits for its thread. */
 
     struct snapshot_plan plan;
-    size_t tid_offset; /* In the C library's thread structure, once known. */
 };
 
 /* The kernel's threads, by the ids that the process itself sees. */

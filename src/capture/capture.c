@@ -35,6 +35,14 @@ enum python_walk_result capture_walk(struct capture *capture, struct snapshot *s
     }
 }
 
+void capture_rehearse(struct capture *capture, struct snapshot *snapshot, bool has_last_copy)
+{
+    snapshot_rehearse(snapshot, capture->runtime->memory, &capture->plan);
+    struct python_walker walker = python_walker_over(capture->runtime, snapshot);
+    if (has_last_copy)
+        python_walk(&walker, capture->states.items, capture->states.count, &capture->stack);
+}
+
 void capture_call_hook(struct capture *capture)
 {
     static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;

@@ -56,6 +56,9 @@ void capture_deinit(struct capture *capture);
 enum python_walk_result capture_walk(struct capture *capture, struct snapshot *snapshot,
                                      bool moving, struct python_stack *stack);
 
+/* Warms our caches for a walk. `has_last_copy` says that the snapshot is of this thread. */
+void capture_rehearse(struct capture *capture, struct snapshot *snapshot, bool has_last_copy);
+
 void capture_call_hook(struct capture *capture);
 
 /*

@@ -68,7 +68,8 @@ struct preempt_engine {
     VECTOR(struct copier *) copiers; /* By CPU. */
     VECTOR(struct copier *) engaged;
     cpu_set_t allowed;         /* Our affinity as we found it. */
-    struct snapshot *snapshot; /* For copies from afar. */
+    struct snapshot *snapshot; /* For copies from afar, */
+    pid_t copied_tid;          /* and whose it holds. */
 };
 
 static void copy_all(struct copier *copier)
@@ -251,7 +252,7 @@ static void copy_from_afar(struct preempt_engine *engine, struct copier *copier)
 {
     struct capture *capture = copier->captures.items[0];
     struct visit visit = {engine->snapshot, copier->visit.cpu, .from_afar = true};
-    snapshot_rehearse(visit.snapshot, capture->runtime->memory, &capture->plan);
+    capture_rehearse(capture, visit.snapshot, engine->copied_tid == capture->thread->tid);
     atomic_store(&copier->offer, OFFER_OPEN);
     post(copier, false, true);
     uint64_t spin_until = clock_now() + SPIN_TIME;
@@ -261,6 +262,7 @@ static void copy_from_afar(struct preempt_engine *engine, struct copier *copier)
     if (atomic_compare_exchange_strong(&copier->offer, &offer, OFFER_NONE))
         return;
     still_copy(&visit, capture);
+    engine->copied_tid = capture->thread->tid;
     atomic_store(&copier->offer, OFFER_NONE);
 }
 

@@ -74,14 +74,10 @@ void snapshot_take(struct snapshot *snapshot, const struct memory *memory,
 void snapshot_rehearse(struct snapshot *snapshot, const struct memory *memory,
                        const struct snapshot_plan *plan)
 {
-    snapshot->planned = snapshot->count = snapshot->recent = 0;
-    snapshot->slots[0] = (struct slot){0};
-    for (size_t i = 0; i < plan->pages.count; i++) {
-        const struct planned_page *page = &plan->pages.items[i];
-        memset(snapshot->pages[i] + page->part.start, 0, page->part.end - page->part.start);
-        snapshot->ranges[i] =
-            (struct memory_range){page->address + MEMORY_PAGE - 1, 1, snapshot->pages[i], 0};
-    }
+    snapshot->memory = memory;
+    for (size_t i = 0; i < plan->pages.count; i++)
+        snapshot->ranges[i] = (struct memory_range){plan->pages.items[i].address + MEMORY_PAGE - 1,
+                                                    1, snapshot->joined, 0};
     memory_gather(memory, snapshot->ranges, plan->pages.count);
 }
 

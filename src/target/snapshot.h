@@ -41,7 +41,7 @@ void snapshot_take(struct snapshot *snapshot, const struct memory *memory,
                    const struct snapshot_plan *plan);
 
 /*
- * Warms our CPU's caches for taking that plan, and drops the last copy. It reads just one byte of
+ * Warms our CPU's caches for taking that plan, and keeps the last copy. It reads just one byte of
  * each page: the job would wait for every line that we read, which skews a sample taken next.
  */
 void snapshot_rehearse(struct snapshot *snapshot, const struct memory *memory,

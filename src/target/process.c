@@ -12,10 +12,14 @@
 #include "base/heap.h"
 #include "base/reader.h"
 #include "base/scope.h"
+#include "target/permission/refusal.h"
+#include "target/permission/seccomp.h"
 #include "target/sight.h"
 
 enum {
-    RANGES_PER_CALL = 64
+    RANGES_PER_CALL = 64,
+    STAT_START_OF_STACK = 28,
+    STACK_SEARCH_LIMIT = 8 << 20 /* More than the kernel lets the pointers take. */
 };
 
 static int gather_directly(void *context, struct memory_range *ranges, size_t count)
@@ -190,32 +194,70 @@ bool process_load(const struct process *process, const char *name, size_t limit,
     return file_load(process->directory, path, limit, text);
 }
 
-/* Returns 0 or an errno. */
-static int read_mark(struct process *process)
+/* Returns 0 or an errno. The kernel checks our right to read before it looks at the address. */
+static int choose_way_in(struct process *process)
+{
+    uint8_t byte = 0;
+    struct memory_range nothing = {0, 1, &byte, 0};
+    int failure = seccomp_denies(CALL_READ_MEMORY) ? ENOSYS : gather_directly(process, &nothing, 1);
+    if (failure != ENOSYS && failure != EPERM)
+        return failure;
+    process->memory_file = process_open(process, "mem", O_RDONLY);
+    if (process->memory_file < 0)
+        return errno;
+    process->memory.gather = gather_from_file;
+    return 0;
+}
+
+/*
+ * The program's first stack holds argc, the pointers to the arguments and the environment, and then
+ * the auxiliary vector. Programs rearrange the pointers, so we look for the entry itself.
+ */
+static uint64_t find_mark_on_stack(const struct process *process)
+{
+    SCOPED(buffer_deinit) struct buffer stat = {0};
+    uint64_t start = 0;
+    if (!process_load(process, "stat", 4 * KIB, &stat) ||
+        !proc_parse_stat_field(buffer_string(&stat), STAT_START_OF_STACK, &start) || !start)
+        return 0;
+    uint64_t words[MEMORY_PAGE / sizeof(uint64_t)];
+    for (uint64_t at = start + sizeof *words; at - start < STACK_SEARCH_LIMIT;) {
+        size_t count = memory_read_some(&process->memory, at, words, sizeof words) / sizeof *words;
+        if (count < 2)
+            break;
+        for (size_t i = 0; i + 1 < count; i++, at += sizeof *words)
+            if (words[i] == AT_RANDOM && words[i + 1] > at && words[i + 1] - at < MEMORY_PAGE)
+                return words[i + 1];
+    }
+    return 0;
+}
+
+/* With SYS_PTRACE alone we may read another user's memory, but not the files that it owns. */
+static uint64_t find_mark(const struct process *process)
 {
     SCOPED(buffer_deinit) struct buffer vector = {0};
     if (!process_load(process, "auxv", 4 * KIB, &vector))
-        return errno;
+        return find_mark_on_stack(process);
     struct reader entries = reader_over(vector.data, vector.length);
     while (reader_remaining(&entries)) {
         uint64_t type = reader_u64(&entries);
         uint64_t value = reader_u64(&entries);
         if (type == AT_RANDOM)
-            process->mark_address = value;
+            return value;
     }
-    if (!process->mark_address)
-        return ENOEXEC;
+    return 0;
+}
 
-    struct memory_range range = {process->mark_address, PROCESS_MARK_SIZE, process->mark, 0};
-    int failure = gather_directly(process, &range, 1);
-    if (failure == ENOSYS || failure == EPERM) {
-        process->memory_file = process_open(process, "mem", O_RDONLY);
-        if (process->memory_file < 0)
-            return errno;
-        process->memory.gather = gather_from_file;
-        failure = gather_from_file(process, &range, 1);
-    }
-    return failure || range.copied == PROCESS_MARK_SIZE ? failure : ENOEXEC;
+/* Returns 0 or an errno. */
+static int read_mark(struct process *process)
+{
+    int failure = choose_way_in(process);
+    if (failure)
+        return failure;
+    process->mark_address = find_mark(process);
+    bool found = process->mark_address && memory_read(&process->memory, process->mark_address,
+                                                      process->mark, PROCESS_MARK_SIZE);
+    return found ? 0 : ENOEXEC;
 }
 
 bool process_open_memory(struct process *process, struct error *error)
@@ -231,10 +273,8 @@ bool process_open_memory(struct process *process, struct error *error)
     if (!process_is_alive(process))
         return ended_error(process, error);
     if (failure == EACCES || failure == EPERM) {
-        error_set(error,
-                  "cannot read process %d: permission denied; run as root or with the SYS_PTRACE "
-                  "capability, or start the job with `sidelight run --`",
-                  process->pid);
+        error_set(error, "cannot read process %d: permission denied", process->pid);
+        refusal_explain_memory(process, error);
         error->number = EPERM;
         return false;
     }

@@ -35,12 +35,17 @@ enum process_change {
     PROCESS_ENDED,
 };
 
-/* Fails with ESRCH if there is no such process or it is a zombie. A thread's id gives its process.
+/*
+ * Fails with ESRCH if there is no such process or it is a zombie, and with EPERM if /proc hides it.
+ * A thread's id gives its process.
  */
 MUST_CHECK bool process_init(struct process *process, pid_t pid, struct error *error);
 void process_deinit(struct process *process);
 
-/* Gains access to the memory of the program that the process runs now. EPERM is a refusal. */
+/*
+ * Gains access to the memory of the program that the process runs now. EPERM is a refusal, and its
+ * message gives the causes and the fix.
+ */
 MUST_CHECK bool process_open_memory(struct process *process, struct error *error);
 
 /* What has happened since process_open_memory. One system call if nothing has. */

@@ -64,9 +64,7 @@ static void look_around(void)
     struct stat namespace;
     sight.own_pid_namespace =
         stat("/proc/self/ns/pid", &namespace) == 0 && namespace.st_ino != FIRST_PID_NAMESPACE;
-    sight.in_container = sight.own_pid_namespace || !(ours.bounding & CAPABILITY(SYS_ADMIN)) ||
-                         getenv("KUBERNETES_SERVICE_HOST") || access("/.dockerenv", F_OK) == 0 ||
-                         access("/run/.containerenv", F_OK) == 0;
+    sight.in_container = sight.own_pid_namespace || !(ours.bounding & CAPABILITY(SYS_ADMIN));
     sight.hidepid = !(ours.effective & CAPABILITY(SYS_PTRACE)) && has_hidepid();
 }
 
@@ -132,12 +130,12 @@ static void diagnose_hidepid(struct diagnosis *diagnosis)
                         "/proc is mounted with hidepid, which hides the processes that we may not "
                         "read");
     diagnosis_add_fix(diagnosis, (struct fix_words){.text = "run as the job's user and group"});
+    SCOPED_FREE char *flags = heap_format("--user 0:%u --cap-add SYS_PTRACE", getgid());
     struct fix_words as_root = {.text = "run as root", .shell = "sudo"};
     if (sight.in_container)
-        as_root =
-            (struct fix_words){"run as root with the SYS_PTRACE capability",
-                               "securityContext: {runAsUser: 0, capabilities: {add: [SYS_PTRACE]}}",
-                               "--user 0 --cap-add SYS_PTRACE"};
+        as_root = (struct fix_words){
+            "run as root with the SYS_PTRACE capability",
+            "securityContext: {runAsUser: 0, capabilities: {add: [SYS_PTRACE]}}", flags};
     diagnosis_add_fix(diagnosis, as_root);
 }
 

@@ -113,3 +113,10 @@ void capabilities_add_names(struct buffer *out, uint64_t set, const char *joint,
         buffer_add_string(out, name);
     }
 }
+
+void capabilities_add_phrase(struct buffer *out, uint64_t set)
+{
+    buffer_add_string(out, "the ");
+    capabilities_add_names(out, set, ", ", " and ");
+    buffer_add_string(out, set & (set - 1) ? " capabilities" : " capability");
+}

@@ -32,3 +32,6 @@ const char *capability_name(int number);
 /* Appends the names, with `joint` between them and `last_joint` before the last. */
 void capabilities_add_names(struct buffer *out, uint64_t set, const char *joint,
                             const char *last_joint);
+
+/* Appends "the BPF capability" or "the PERFMON and BPF capabilities". */
+void capabilities_add_phrase(struct buffer *out, uint64_t set);

@@ -1,0 +1,26 @@
+/* The files of the cgroup that counts a process's memory, on cgroup v1 and v2. */
+#pragma once
+
+#include "target/process.h"
+
+struct cgroup_files {
+    int version;
+    char *folder;
+    const struct process *process; /* If set, the folder is in this one's root and not in ours. */
+};
+
+enum cgroup_search {
+    CGROUP_FOUND,
+    CGROUP_NOT_MOUNTED,
+    CGROUP_UNNAMED,       /* Our cgroup namespace hides the names that lead to it from the mount. */
+    CGROUP_NO_CONTROLLER, /* No cgroup counts its memory. */
+    CGROUP_CLOSED,        /* They are mounted where we may not look. */
+};
+
+/* Looks among our mounts, then the process's: a container has only its own cgroup mounted. */
+enum cgroup_search cgroup_files_find(struct cgroup_files *files, const struct process *process);
+void cgroup_files_deinit(struct cgroup_files *files);
+
+/* As file_load, for a name such as "memory.stat". */
+bool cgroup_files_load(const struct cgroup_files *files, const char *name, size_t limit,
+                       struct buffer *contents);

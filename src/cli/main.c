@@ -8,6 +8,7 @@
 #include "cli/arguments.h"
 #include "cli/help.h"
 #include "cli/message.h"
+#include "target/permission/borrowed.h"
 
 static const struct command *find_command(const char *word, bool as_py_spy)
 {
@@ -75,9 +76,11 @@ static void hold_standard_streams(void)
 int main(int argc, char **argv)
 {
     hold_standard_streams();
+    struct error error;
+    if (!borrowed_privilege_check(&error))
+        return message_failure(&error);
     int status = argc > 0 ? run_command_line(argv) : EXIT_USAGE;
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_DONE) {
-        struct error error;
         error_set_errno(&error, errno, "cannot write to standard output");
         return message_failure(&error);
     }

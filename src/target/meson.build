@@ -11,6 +11,7 @@ sources += files(
   'mappings.c',
   'memory.c',
   'mounts.c',
+  'permission/borrowed.c',
   'permission/credentials.c',
   'permission/diagnosis.c',
   'permission/fix_words.c',

@@ -199,11 +199,16 @@ int targets_find(struct targets *targets)
         return report_ambiguity(targets);
     if (result == SEARCH_NOTHING) {
         bool asked = targets->waits || selector_filters(selector) || selector->pids.count;
-        if (!asked && targets->use != TARGETS_TO_SAMPLE)
+        if (!asked && targets->use == TARGETS_TO_LIST)
             return EXIT_DONE;
         target_search_explain(targets, &error);
         if (targets->patience)
             error_wrap(&error, "after waiting %.10g s", clock_seconds(targets->patience));
+    }
+    if (result != SEARCH_FOUND && targets->use == TARGETS_TO_EXAMINE) {
+        targets->found.count = 0;
+        targets->absence = error;
+        return EXIT_DONE;
     }
     bool samples = targets->use == TARGETS_TO_SAMPLE;
     if (result != SEARCH_FOUND || (samples && !leave_out_jvms(targets, &error)))

@@ -15,7 +15,7 @@ extern const struct option_spec option_pid, option_match, option_container, opti
 
 enum targets_use {
     TARGETS_TO_SAMPLE,  /* One job or more, and only what we can sample. */
-    TARGETS_TO_EXAMINE, /* The same with JVMs, and with no target there may be none. */
+    TARGETS_TO_EXAMINE, /* The same with JVMs, and there may be none. */
     TARGETS_TO_LIST,    /* However many there are. */
 };
 
@@ -37,6 +37,7 @@ struct targets {
     VECTOR(struct target) found;
     bool takes_workers;   /* What starts below them belongs too, as if by -s. */
     bool has_workers;     /* And there is some already. */
+    struct error absence; /* With TARGETS_TO_EXAMINE: why none was found, which is not printed. */
     struct census census; /* Empty if the pids were enough. */
 };
 

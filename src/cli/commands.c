@@ -5,11 +5,12 @@ extern const struct command command_record;
 extern const struct command command_top;
 extern const struct command command_dump;
 extern const struct command command_ps;
+extern const struct command command_doctor;
 extern const struct command command_completions;
 extern const struct command command_manual;
 extern const struct command command_report;
 
 const struct command *const commands[] = {
-    &command_run,    &command_record,      &command_top,    &command_dump, &command_ps,
-    &command_report, &command_completions, &command_manual, NULL,
+    &command_run,    &command_record, &command_top,         &command_dump,   &command_ps,
+    &command_doctor, &command_report, &command_completions, &command_manual, NULL,
 };

@@ -18,6 +18,13 @@ bool terminal_is_available(void)
     return isatty(STDOUT_FILENO) && !(kind && strcmp(kind, "dumb") == 0);
 }
 
+bool terminal_takes_colour(void)
+{
+    const char *no_colour = getenv("NO_COLOR");
+    const char *kind = getenv("TERM");
+    return isatty(STDOUT_FILENO) && !(no_colour && *no_colour) && kind && strcmp(kind, "dumb") != 0;
+}
+
 struct terminal_size terminal_size(void)
 {
     struct winsize size = {0};

@@ -23,6 +23,10 @@ struct terminal_size {
 };
 
 bool terminal_is_available(void);
+
+/* Whether standard output is a terminal, and the user has nothing against colour. */
+bool terminal_takes_colour(void);
+
 struct terminal_size terminal_size(void);
 
 void terminal_enter(struct terminal *terminal);

@@ -43,6 +43,7 @@ test-tools:
 	@scripts/venv.sh tests/requirements.txt build/venv
 	@scripts/consumers.sh
 	@scripts/rigs.sh
+	@scripts/venv.sh tests/flyte-requirements.txt build/venv-flyte || echo "The tests of Flyte will be skipped." >&2
 ifeq ($(CI),true)
 	@scripts/pythons.sh
 endif

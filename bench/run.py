@@ -13,6 +13,7 @@ import footprint
 import overhead
 import real_job
 import rig
+import selection
 
 BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
     "taken": overhead.time_taken,
@@ -23,6 +24,7 @@ BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
     "shares": accuracy.shares,
     "memory": footprint.memory,
     "real": real_job.real,
+    "selection": selection.selection,
 }
 
 

@@ -10,9 +10,18 @@ import interpreters
 from interpreters import ROOT
 
 IN_CI = os.environ.get("CI") == "true"
-SLOW_FIXTURES = {"chromium", "pprof", "speedscope_dir", "guest", "musl_python", "node"}
+SLOW_FIXTURES = {
+    "chromium",
+    "flyte_programs",
+    "java",
+    "pprof",
+    "speedscope_dir",
+    "guest",
+    "musl_python",
+    "node",
+}
 
-pytest_plugins = ["rigs.containers", "rigs.guest", "rigs.musl"]
+pytest_plugins = ["rigs.containers", "rigs.guest", "rigs.musl", "rigs.sandbox"]
 
 FOUND = pytest.StashKey[list]()  # Of any version.
 TESTED = pytest.StashKey[list]()

@@ -14,6 +14,9 @@
 /* In more time than this, code could be replaced and the like of it be made again. */
 #define CONFIRMATION_TIME (60 * MICROSECOND)
 
+/* After this long since the look, as when we have been stopped, the pid may be another's. */
+#define LOOK_LIFETIME MILLISECOND
+
 #define AUDIT_LENGTH 400 /* Expected samples. */
 #define DISTRUST_TIME (30 * SECOND)
 
@@ -135,6 +138,9 @@ static void observe(struct sampler *sampler, struct subject *subject, struct sub
     struct capture *capture = &thread->capture;
     if (capture->result == CAPTURE_PENDING) {
         read_engine_capture(&sampler->read, capture);
+        if (capture->result == CAPTURE_CHECKED && clock_now() - now > LOOK_LIFETIME &&
+            !thread_read_stat(capture->thread, &(struct proc_stat){0}))
+            capture->result = CAPTURE_STALE;
         /* It has held its code since the look, so a check made for another sleeper serves it too.
          */
         if (capture->result == CAPTURE_EXACT && !capture->stack.code_generation)

@@ -9,7 +9,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/scope.h"
 #include "cli/message.h"
+#include "target/process.h"
 
 enum {
     EXIT_NOT_EXECUTABLE = 126,
@@ -38,6 +40,18 @@ int launch_status(const struct launch *launch)
     return atomic_load(&launch->board->status);
 }
 
+/* A job may run for days, which is too long to wait for this news. */
+static bool warn_if_refused(pid_t job)
+{
+    struct error error;
+    SCOPED(process_deinit) struct process process;
+    if (!process_init(&process, job, &error) || process_open_memory(&process, &error) ||
+        error.number != EPERM)
+        return false;
+    message_print("warning: the job runs unprofiled: %s", error.message);
+    return true;
+}
+
 _Noreturn static void run_recorder(const struct launch_plan *plan, pid_t supervisor,
                                    const int keeper_pipe[2],
                                    void (*record)(void *, const struct launch *), void *context)
@@ -59,7 +73,9 @@ _Noreturn static void run_recorder(const struct launch_plan *plan, pid_t supervi
                             atomic_load(&plan->board->job),
                             atomic_load(&plan->board->start_failure),
                             keeper_pipe[0],
-                            plan->board};
+                            plan->board,
+                            false};
+    launch.refused = launch.job && !launch.start_failure && warn_if_refused(launch.job);
     record(context, &launch);
     fflush(stdout);
     _exit(EXIT_DONE);

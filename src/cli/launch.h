@@ -25,6 +25,7 @@ struct launch {
     int start_failure; /* An errno, if the command could not be started. */
     int keeper_pipe;   /* It hangs up when the keeper ends. */
     const struct launch_board *board;
+    bool refused; /* We may not read the job, and the user has been told why. */
 };
 
 /*

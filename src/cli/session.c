@@ -205,6 +205,10 @@ bool session_found_python(const struct session *session, struct error *error)
         return true;
     if (family->refusal.message[0]) {
         *error = family->refusal;
+        if (session->launch && session->launch->refused && error->number == EPERM) {
+            error_set(error, "nothing was sampled, for the reason given at the start");
+            error->number = EPERM;
+        }
         return false;
     }
     error_set(error, "saw no CPython process while sampling; %s",

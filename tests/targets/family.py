@@ -44,6 +44,16 @@ def orphaned():
     subprocess.run(["sh", "-c", shlex.join([*SPIN, "orphaned"]) + " &"])
 
 
+def daemonized():
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return
+    os.setsid()
+    if os.fork():
+        os._exit(0)
+    spin()
+
+
 def replaced():
     os.execv("/bin/sh", ["sh", "-c", "exec " + shlex.join([*SPIN, "replaced"])])
 

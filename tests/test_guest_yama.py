@@ -1,0 +1,76 @@
+"""Launching a job under Yama, as a user with no capabilities."""
+
+import json
+
+import pytest
+
+import slr
+from harness import TARGETS
+
+USER = 1000
+LAUNCHERS = {
+    "run": ["run", "-r", 20, "-o", "."],
+    "record": ["record", "-r", 20, "-s", "-o", "profile.slr"],
+}
+
+
+def launch(guest, sidelight, launcher, *command):
+    return guest.start(sidelight, *LAUNCHERS[launcher], "--", *command, user=USER)
+
+
+def pids_in(recording, name):
+    return {s.labels["pid"] for s in recording.samples if name in s.names and s.running}
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_scope_1_lets_us_profile_the_whole_tree(guest, sidelight, launcher):
+    guest.sysctl("kernel.yama.ptrace_scope", 1)
+    job = launch(guest, sidelight, launcher, guest.python, "-u", TARGETS / "family.py")
+    job.hear()
+    kinds = ["forked", "through_shells", "orphaned", "daemonized"]
+    for kind in kinds:
+        job.ask(kind)
+
+    def relatives(so_far):
+        first = so_far.events_of("process")[0].labels["pid"]
+        return {kind: pids_in(so_far, kind) - {first} for kind in kinds}
+
+    guest.await_recording(job, "profile.slr", lambda so_far: all(relatives(so_far).values()))
+
+    # Yama is in force: the same user cannot read the same daemon from outside the tree.
+    (daemon,) = relatives(guest.recording("profile.slr"))["daemonized"]
+    session = guest.read(f"/proc/{daemon}/stat").split()[5]
+    assert session not in (daemon, str(job.pid))
+    guest.run(sidelight, "dump", "-p", daemon, user=USER, status=1)
+
+    job.close_input()
+    assert "warning" not in job.wait().stderr
+    if launcher == "run":
+        assert set(kinds) <= {
+            row["function"] for row in json.loads(guest.read("summary.json"))["hot"]
+        }
+
+
+def test_scope_1_lets_us_profile_a_daemon_whose_parents_we_never_saw(guest, sidelight):
+    guest.sysctl("kernel.yama.ptrace_scope", 1)
+    script = f"(setsid {guest.python} -u {TARGETS / 'spin.py'} daemon &); read end; exit 3"
+    job = launch(guest, sidelight, "run", "sh", "-c", script)
+    job.hear()
+    guest.await_recording(job, "profile.slr", lambda so_far: pids_in(so_far, "daemon"))
+    job.tell()
+    job.wait(status=3)
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_scope_2_leaves_the_job_running_with_a_warning(guest, sidelight, launcher):
+    guest.sysctl("kernel.yama.ptrace_scope", 2)
+    code = "print(input().upper(), flush=True); input(); exit(7)"
+    job = launch(guest, sidelight, launcher, guest.python, "-c", code)
+    assert job.ask("hello") == "HELLO"
+    guest.await_recording(job, "profile.slr", lambda so_far: so_far.events_of("process"))
+    warning = job.result(0).stderr
+    assert "warning: the job runs unprofiled" in warning and "SYS_PTRACE" in warning
+    assert "ptrace_scope" in warning and "sidelight run --" not in warning
+    job.tell()
+    assert "SYS_PTRACE" not in job.wait(status=7).stderr.removeprefix(warning)
+    assert not guest.recording("profile.slr").stacks(slr.RUNNING)

@@ -178,9 +178,20 @@ static void warn_of_refusals(const struct targets *targets)
 
 static int report_ambiguity(struct targets *targets)
 {
-    message_print("found %zu jobs where one was meant; choose with -p PID or --match REGEX, or "
+    size_t jobs = 0;
+    bool in_slurm = false;
+    for (size_t i = 0; i < targets->found.count; i++) {
+        size_t first = 0;
+        while (first < i &&
+               !selection_are_one_job(resident_at(targets, first), resident_at(targets, i)))
+            first++;
+        jobs += first == i;
+        in_slurm |= resident_at(targets, i)->identity.values[IDENTITY_NODE] != NULL;
+    }
+    /* One job can be in two containers, each of which --container could mean. */
+    message_print("found %zu jobs where one was meant; choose with %s-p PID or --match REGEX, or "
                   "take them all with --all",
-                  targets->found.count);
+                  jobs > 1 ? jobs : targets->found.count, in_slurm ? "--slurm-job JOB, " : "");
     SCOPED(process_table_deinit) struct process_table table = {0};
     for (size_t i = 0; i < targets->found.count; i++)
         process_table_add(&table, resident_at(targets, i));

@@ -159,7 +159,7 @@ static void collect(struct search *search)
     }
 }
 
-static bool are_one_job(const struct resident *one, const struct resident *other)
+bool selection_are_one_job(const struct resident *one, const struct resident *other)
 {
     bool ranked = one->identity.values[IDENTITY_RANK] && other->identity.values[IDENTITY_RANK];
     if (one->identity.values[IDENTITY_JOB] || other->identity.values[IDENTITY_JOB])
@@ -181,7 +181,7 @@ static bool is_ambiguous(const struct selector *selector, const resident_list *c
         if (*resident == first)
             continue;
         bool has_container = first->identity.values[IDENTITY_CONTAINER];
-        if ((wants_one && !are_one_job(first, *resident)) ||
+        if ((wants_one && !selection_are_one_job(first, *resident)) ||
             (selector->container && has_container &&
              !identity_shares(&first->identity, &(*resident)->identity, IDENTITY_CONTAINER)))
             return true;

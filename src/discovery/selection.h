@@ -24,4 +24,6 @@ struct selection {
  */
 void selection_make(struct selection *selection, const struct selector *selector,
                     struct census *census, struct resident *below);
+/* Whether the two are ranks or steps of the same job. */
+bool selection_are_one_job(const struct resident *one, const struct resident *other);
 void selection_deinit(struct selection *selection);

@@ -88,6 +88,18 @@ static void note_fallback(struct recorder *recorder, struct sampler *sampler, ui
     sampler->fallback_reason = NULL;
 }
 
+static void note_missed(struct recorder *recorder, struct sampler *sampler, uint64_t now)
+{
+    recorder->journal.unwritten_losses[LOST_LATE] += sampler->missed;
+    if (sampler->starved)
+        journal_note(&recorder->journal, now, "recorder_starved",
+                     "Some threads used much more CPU time than their samples show, because "
+                     "Sidelight was kept from a CPU while they ran. Give it a CPU of its own, or a "
+                     "larger CPU request if it has its own container.");
+    sampler->missed = 0;
+    sampler->starved = false;
+}
+
 /* Returns the time. */
 static uint64_t wait_until(struct recorder *recorder, uint64_t due, uint64_t now)
 {
@@ -122,6 +134,7 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
         enum journal_cut cut = now < flush_due ? CUT_NONE : now < sleepers_due ? CUT_DUE : CUT_ALL;
         family_look(&recorder->family, now);
         sampler_observe(sampler, &recorder->family, now, !tick.skipped);
+        note_missed(recorder, sampler, now);
         if (recorder->options.tasks)
             task_sampler_tick(&recorder->tasks, journal, &recorder->family, now, cut);
         journal_tick(journal, &recorder->family, now, tick.skipped, cut);

@@ -75,21 +75,36 @@ static void choose_active(struct sampler *sampler, const struct family *family, 
     }
 }
 
-/* A copier that gets its CPU only when the thread sleeps would never see that thread run. */
-static void audit(const struct sampler *sampler, struct subject_thread *thread, uint64_t now)
+/*
+ * A copier that gets its CPU only when the thread sleeps would never see that thread run. Nor would
+ * any engine, if that is when we get ours: in a cgroup of little weight, on a full machine.
+ */
+static void audit(struct sampler *sampler, struct subject_thread *thread, uint64_t now,
+                  bool on_time)
 {
     const double deviations = 4;
     const double tolerance = 0.1;
     struct preempt_audit *audit = &thread->audit;
-    audit->expected += (double)thread->capture.thread->new_runtime / (double)sampler->interval;
+    const struct thread *counted = thread->capture.thread;
+    /* At high rates, one look serves several ticks. */
+    bool is_new_look = counted->counters.runtime != audit->runtime;
+    audit->runtime = counted->counters.runtime;
+    if (!on_time)
+        return;
+    if (is_new_look)
+        audit->expected += (double)counted->new_runtime / (double)sampler->interval;
     audit->seen += thread->capture.activity == ACTIVITY_RUNNING;
     /* Run time shows in steps of the scheduler's tick, which at high rates is many samples. */
     double step = (double)(10 * MILLISECOND) / (double)sampler->interval;
     double allowance = deviations * sqrt(audit->expected) + tolerance * audit->expected + step;
-    if (audit->expected - audit->seen > allowance)
-        *audit = (struct preempt_audit){.distrusted_until = now + DISTRUST_TIME};
-    else if (audit->expected > AUDIT_LENGTH + step)
-        audit->expected = audit->seen = 0;
+    if (audit->expected - audit->seen > allowance) {
+        sampler->missed += (uint64_t)(audit->expected - audit->seen);
+        sampler->starved |= !sampler->preempt || now < audit->distrusted_until;
+        audit->distrusted_until = now + DISTRUST_TIME;
+    } else if (audit->expected <= AUDIT_LENGTH + step) {
+        return;
+    }
+    audit->expected = audit->seen = 0;
 }
 
 /* Doubted code is named if it stays in place around a second walk that finds the same callers. */
@@ -132,11 +147,21 @@ static struct observation name(struct sampler *sampler, struct subject *subject,
     return (struct observation){named ? OBSERVED_STACK : OBSERVED_NOTHING, named, flags};
 }
 
+/* Or a thread that has fallen asleep since the look would seem to spend CPU time on its sleep. */
+static void look_again(const struct sampler *sampler, struct thread *thread, uint64_t looked)
+{
+    struct proc_stat stat;
+    if (sampler->interval && thread->new_arrivals &&
+        may_wake(sampler, thread, clock_now() - looked) && thread_read_stat(thread, &stat))
+        thread->stat = stat;
+}
+
 static void observe(struct sampler *sampler, struct subject *subject, struct subject_thread *thread,
                     uint64_t now)
 {
     struct capture *capture = &thread->capture;
     if (capture->result == CAPTURE_PENDING) {
+        look_again(sampler, capture->thread, now);
         read_engine_capture(&sampler->read, capture);
         if (capture->result == CAPTURE_CHECKED && clock_now() - now > LOOK_LIFETIME &&
             !thread_read_stat(capture->thread, &(struct proc_stat){0}))
@@ -173,8 +198,8 @@ void sampler_observe(struct sampler *sampler, struct family *family, uint64_t no
     VECTOR_EACH (subject, &family->subjects) {
         VECTOR_EACH (due, &(*subject)->due) {
             observe(sampler, *subject, *due, now);
-            if (sampler->preempt && sampler->interval && on_time)
-                audit(sampler, *due, now);
+            if (sampler->interval)
+                audit(sampler, *due, now, on_time);
         }
     }
 }

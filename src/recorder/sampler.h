@@ -19,6 +19,9 @@ struct sampler {
     uint64_t interval; /* Between samples; 0 for a single one. */
     /* Set when running threads had to be left to `read`: the words that follow "because". */
     const char *fallback_reason;
+    /* Samples that the threads' CPU time shows to be missing. The caller takes them away. */
+    uint64_t missed;
+    bool starved; /* Set when even `read` missed some. */
 
     struct preempt_engine *preempt; /* NULL under `read`. */
     struct read_engine read;

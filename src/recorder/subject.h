@@ -38,6 +38,7 @@ struct subject_thread {
 
     struct preempt_audit {
         double expected, seen; /* Samples on a CPU. */
+        uint64_t runtime;      /* The thread's counter, as of the last audit. */
         uint64_t distrusted_until;
     } audit;
 

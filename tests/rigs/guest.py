@@ -149,15 +149,14 @@ class Guest:
             assert time.monotonic() < deadline, f"gave up waiting for samples: {result}"
 
 
-@pytest.fixture(scope="session")
-def guest_machine(tmp_path_factory):
+def booted(folder, **options):
     if platform.machine() != "x86_64":
         pytest.skip("the guest runs the host's programs, and there is a kernel only for x86-64")
     if not shutil.which(ARCHITECTURES["amd64"][0]):
         pytest.skip("QEMU is not installed; `make test` installs it")
     if not parts_of("amd64").is_dir():
         pytest.skip("there is no kernel for the guest; scripts/rigs.sh fetches Debian's")
-    machine = Machine(tmp_path_factory.mktemp("guest"))
+    machine = Machine(folder, **options)
     try:
         machine.boot()  # Here, so that a failure is waited for once.
         yield machine
@@ -165,16 +164,37 @@ def guest_machine(tmp_path_factory):
         machine.stop()
 
 
-@pytest.fixture
-def guest(guest_machine, sidelight):
-    if not guest_machine.process:
-        guest_machine.boot()
-    guest_machine.request("reset", timeout=PATIENCE / 4)
-    guest = Guest(guest_machine)
+def fresh_guest(machine, sidelight):
+    if not machine.process:
+        machine.boot()
+    machine.request("reset", timeout=PATIENCE / 4)
+    guest = Guest(machine)
     guest.expose(sidelight)
     guest.expose(TARGETS / "spin.py")
     yield guest
     try:
-        guest_machine.request("reset", timeout=PATIENCE / 4)
+        machine.request("reset", timeout=PATIENCE / 4)
     except (GuestError, OSError):
-        guest_machine.stop()  # Some settings, such as Yama's 3, last until the next boot.
+        machine.stop()  # Some settings, such as Yama's 3, last until the next boot.
+
+
+@pytest.fixture(scope="session")
+def guest_machine(tmp_path_factory):
+    yield from booted(tmp_path_factory.mktemp("guest"))
+
+
+@pytest.fixture
+def guest(guest_machine, sidelight):
+    yield from fresh_guest(guest_machine, sidelight)
+
+
+@pytest.fixture(scope="module")
+def counted_machine(tmp_path_factory):
+    yield from booted(tmp_path_factory.mktemp("guest"), counted=True)
+
+
+@pytest.fixture
+def counted_guest(counted_machine, sidelight):
+    """One CPU whose clock counts instructions. Under plain emulation, system calls seem to take
+    far longer than they should, and the host's load passes for the guest's CPU time."""
+    yield from fresh_guest(counted_machine, sidelight)

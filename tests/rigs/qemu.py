@@ -61,20 +61,24 @@ def initial_files(parts):
 
 
 class Machine:
-    """`root` is a folder of the host's with a /usr/bin/python3 of that architecture."""
+    """`root` is a folder of the host's with a /usr/bin/python3 of that architecture.
 
-    def __init__(self, folder, architecture="amd64", root="/", cpus=2, megabytes=1024):
+    A `counted` machine has one CPU, and each instruction takes a nanosecond of its time.
+    """
+
+    def __init__(self, folder, architecture="amd64", root="/", megabytes=1024, counted=False):
         self.architecture, self.root = architecture, root
-        self.cpus, self.megabytes = cpus, megabytes
+        self.megabytes, self.counted = megabytes, counted
         self.initrd, self.log = folder / "initrd", folder / "console.log"
         self.process = None
 
     def command(self, channel):
         emulator, options, console = ARCHITECTURES[self.architecture]
         share = "mount_tag=root,security_model=none,readonly=on,multidevs=remap"
+        cpus = ["-icount", "shift=0"] if self.counted else ["-smp", "2"]
         return [
-            *("setpriv", "--pdeathsig", "KILL", emulator, *options, "-accel", "tcg,thread=multi"),
-            *("-smp", str(self.cpus), "-m", str(self.megabytes), "-no-reboot"),
+            *("setpriv", "--pdeathsig", "KILL", emulator, *options, "-accel", "tcg", *cpus),
+            *("-m", str(self.megabytes), "-no-reboot"),
             *("-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio"),
             *("-kernel", parts_of(self.architecture) / "kernel", "-initrd", self.initrd),
             *("-append", " ".join([f"console={console}", *KERNEL_OPTIONS])),

@@ -104,13 +104,19 @@ END
 
 # The rig lays this beneath the system's own /usr.
 prepare_slurm() {
-    local result=$1 package
+    local result=$1 package program
     use_private_lists "$(dpkg --print-architecture)"
     mkdir -p archives/partial
     apt-get "${apt[@]}" install --download-only --no-install-recommends \
         slurmctld slurmd slurm-client munge >/dev/null
     for package in archives/*.deb; do
-        dpkg-deb -x "$package" "$result"
+        dpkg-deb -x "$package" root
+    done
+    mv root/usr "$result"
+    [ ! -d root/lib ] || cp -a root/lib "$result/usr"
+    # Installing would make these links.
+    for program in "$result"/usr/sbin/*-wlm; do
+        [ ! -e "$program" ] || ln -s "${program##*/}" "${program%-wlm}"
     done
 }
 

@@ -18,10 +18,12 @@ SLOW_FIXTURES = {
     "speedscope_dir",
     "guest",
     "musl_python",
+    "slurm",
+    "counted_guest",
     "node",
 }
 
-pytest_plugins = ["rigs.containers", "rigs.guest", "rigs.musl", "rigs.sandbox"]
+pytest_plugins = ["rigs.containers", "rigs.guest", "rigs.musl", "rigs.slurm", "rigs.sandbox"]
 
 FOUND = pytest.StashKey[list]()  # Of any version.
 TESTED = pytest.StashKey[list]()

@@ -12,8 +12,6 @@ from dumps import dump, names
 from harness import TARGETS, Job, children_of, record_until, started, wait_for
 from test_stacks import by_leaf, impossible_share, last_stacks, seen
 
-pytestmark = pytest.mark.sanitized
-
 LEAVES = {
     "MainThread": "<module>",
     "spin é": "spin",
@@ -49,6 +47,7 @@ def job(request, musl_python, program):
         yield pid, {name: outer_ids(pid)[tid] for name, tid in inner.items()}
 
 
+@pytest.mark.sanitized
 def test_dump(sidelight, job):
     pid, ids = job
 

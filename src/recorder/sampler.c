@@ -18,6 +18,7 @@
 #define LOOK_LIFETIME MILLISECOND
 
 #define AUDIT_LENGTH 400 /* Expected samples. */
+#define LONGEST_GAP 3    /* Intervals. Ticks come at random in theirs, so up to two apart. */
 #define DISTRUST_TIME (30 * SECOND)
 
 const char *engine_name(size_t engine)
@@ -195,6 +196,9 @@ void sampler_observe(struct sampler *sampler, struct family *family, uint64_t no
         preempt_engine_capture(sampler->preempt, sampler->active.items, sampler->active.count,
                                MIN(MAX(patience, SHORTEST_PATIENCE), LONGEST_PATIENCE));
     }
+    /* A stop in the middle of a tick shows as skipped ones only at the next. */
+    on_time &= clock_now() - sampler->last_look < LONGEST_GAP * sampler->interval;
+    sampler->last_look = now;
     VECTOR_EACH (subject, &family->subjects) {
         VECTOR_EACH (due, &(*subject)->due) {
             observe(sampler, *subject, *due, now);

@@ -23,6 +23,7 @@ struct sampler {
     uint64_t missed;
     bool starved; /* Set when even `read` missed some. */
 
+    uint64_t last_look;
     struct preempt_engine *preempt; /* NULL under `read`. */
     struct read_engine read;
     VECTOR(struct capture *) active;

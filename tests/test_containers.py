@@ -131,6 +131,14 @@ def test_every_python_from_the_node_and_with_only_sys_ptrace(node, python):
     assert_dump_is_right(node.sidecar(job, Security(capabilities=PTRACE)).call, 1, job.threads)
 
 
+def test_a_python_on_musl(node, musl_python):
+    job = node.job(musl_python)
+    spin(job)
+    assert_dump_is_right(node.call, job.node_pid, node_tids(job))
+    sidecar = node.sidecar(job, Security(capabilities=PTRACE))
+    assert_recording_is_right(record_in(sidecar, is_counting, "-i", "-p", 1), job.threads)
+
+
 @pytest.mark.parametrize("own_users", [False, True], ids=["host-users", "own-users"])
 def test_from_the_node_and_from_a_container_that_sees_it(node, one_python, own_users):
     job = node.job(one_python, replace(USER, own_users=own_users))
@@ -219,6 +227,28 @@ def test_an_exec_is_followed(node, one_python, security):
         return any("after" in stack for stack in recording.stacks())
 
     assert count(slr.read(record_in(node.sidecar(job, security), enough, "-p", 1)))
+
+
+STUCK_IN_EXIT = """
+import ctypes, os
+ctypes.CDLL(None).unshare(0x20000000)  # A PID namespace, whose first process ends last.
+reader, writer = os.pipe()
+if not (first := os.fork()):
+    os.setgid(1000), os.setuid(1000), os.read(reader, 1), os._exit(0)
+os.fork() or os._exit(0)
+os.write(writer, b"!")
+while "VmSize" in open(f"/proc/{first}/status").read():
+    pass
+print(first, flush=True)
+input()
+"""
+
+
+def test_a_process_that_is_exiting_is_not_taken_for_a_refusal(node, one_python):
+    """Its /proc/PID/mem has passed to root."""
+    with Job(*node.enter, one_python, "-c", STUCK_IN_EXIT) as job:
+        sidecar = node.sidecar(None, USER, seccomp=("process_vm_readv",))
+        assert "permission" not in sidecar.call("dump", "-p", job.hear(), status=1).stderr
 
 
 def short_name_of_till(node, job):

@@ -18,6 +18,7 @@
 
 enum {
     RANGES_PER_CALL = 64,
+    STAT_VIRTUAL_SIZE = 23,
     STAT_START_OF_STACK = 28,
     STACK_SEARCH_LIMIT = 8 << 20 /* More than the kernel lets the pointers take. */
 };
@@ -194,6 +195,16 @@ bool process_load(const struct process *process, const char *name, size_t limit,
     return file_load(process->directory, path, limit, text);
 }
 
+/* 0 if it cannot be read. */
+static uint64_t stat_field(const struct process *process, int field)
+{
+    SCOPED(buffer_deinit) struct buffer stat = {0};
+    uint64_t value = 0;
+    if (process_load(process, "stat", 4 * KIB, &stat))
+        proc_parse_stat_field(buffer_string(&stat), field, &value);
+    return value;
+}
+
 /* Returns 0 or an errno. The kernel checks our right to read before it looks at the address. */
 static int choose_way_in(struct process *process)
 {
@@ -203,8 +214,11 @@ static int choose_way_in(struct process *process)
     if (failure != ENOSYS && failure != EPERM)
         return failure;
     process->memory_file = process_open(process, "mem", O_RDONLY);
-    if (process->memory_file < 0)
-        return errno;
+    if (process->memory_file < 0) {
+        /* The file of a process that is exiting passes to root, which is no refusal. */
+        failure = errno;
+        return stat_field(process, STAT_VIRTUAL_SIZE) ? failure : ESRCH;
+    }
     process->memory.gather = gather_from_file;
     return 0;
 }
@@ -215,10 +229,8 @@ static int choose_way_in(struct process *process)
  */
 static uint64_t find_mark_on_stack(const struct process *process)
 {
-    SCOPED(buffer_deinit) struct buffer stat = {0};
-    uint64_t start = 0;
-    if (!process_load(process, "stat", 4 * KIB, &stat) ||
-        !proc_parse_stat_field(buffer_string(&stat), STAT_START_OF_STACK, &start) || !start)
+    uint64_t start = stat_field(process, STAT_START_OF_STACK);
+    if (!start)
         return 0;
     uint64_t words[MEMORY_PAGE / sizeof(uint64_t)];
     for (uint64_t at = start + sizeof *words; at - start < STACK_SEARCH_LIMIT;) {
@@ -260,24 +272,34 @@ static int read_mark(struct process *process)
     return found ? 0 : ENOEXEC;
 }
 
-bool process_open_memory(struct process *process, struct error *error)
+/* Returns 0 or an errno. */
+static int try_memory(struct process *process)
 {
     scope_close(&process->memory_file);
     process->memory.gather = gather_directly;
-    process->mark_address = 0;
     process->reader = living_thread(process);
     int failure = process->reader ? read_mark(process) : ESRCH;
+    if (failure)
+        process->mark_address = 0;
+    return failure == EACCES ? EPERM : failure;
+}
+
+bool process_open_memory(struct process *process, struct error *error)
+{
+    int failure = try_memory(process);
+    if (failure == EPERM) {
+        error_set(error, "cannot read process %d: permission denied", process->pid);
+        error->number = EPERM;
+        /* An exec may have lifted the refusal meanwhile, and then nothing would explain it. */
+        if (!refusal_explain_memory(process, error))
+            failure = try_memory(process);
+    }
     if (!failure)
         return true;
-    process->mark_address = 0;
     if (!process_is_alive(process))
         return ended_error(process, error);
-    if (failure == EACCES || failure == EPERM) {
-        error_set(error, "cannot read process %d: permission denied", process->pid);
-        refusal_explain_memory(process, error);
-        error->number = EPERM;
+    if (failure == EPERM)
         return false;
-    }
     /* It is in the middle of an exec or an exit, or it has no address space like ours. */
     error_set(error, "cannot read process %d: it runs no 64-bit program; check the pid",
               process->pid);

@@ -1,6 +1,5 @@
 """A job for containers. Prints {thread name: its id in here}, and then obeys lines of input."""
 
-import ctypes
 import json
 import os
 import sys
@@ -35,6 +34,8 @@ for line in sys.stdin:
     if word == "spin":
         start("counter", count_coins)
     elif word == "undumpable":
+        import ctypes
+
         ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
     elif word == "unsetenv":
         os.environ.clear()

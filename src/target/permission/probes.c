@@ -89,7 +89,7 @@ static int try_perf(pid_t tid, bool kernel)
     return opened < 0 ? errno : 0;
 }
 
-/* Hidden addresses read as zeroes. So do the first few hundred, which are offsets, on x86. */
+/* Hidden addresses read as zeroes. The first few may be zero in any case. */
 static int try_kernel_symbols(void)
 {
     SCOPED(buffer_deinit) struct buffer text = {0};

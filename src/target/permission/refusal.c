@@ -125,7 +125,7 @@ void refusal_diagnose(const struct situation *situation, enum means means, int n
                       struct diagnosis *diagnosis)
 {
     struct obstacles found = rules_obstacles(situation, means);
-    if (obstacles_are_none(&found)) {
+    if (obstacles_are_none(&found) || (number != EPERM && number != EACCES)) {
         add_remainder(number, diagnosis);
         return;
     }
@@ -144,15 +144,19 @@ void refusal_diagnose(const struct situation *situation, enum means means, int n
         fix_words_add(diagnosis, &remedies[i], &situation->us);
 }
 
-void refusal_explain_memory(const struct process *process, struct error *error)
+bool refusal_explain_memory(const struct process *process, struct error *error)
 {
     struct situation situation;
     SCOPED(diagnosis_deinit) struct diagnosis diagnosis = {0};
+    bool shown = false;
     if (situation_find(&situation, process)) {
         situation.denied_calls = (unsigned)seccomp_denies(CALL_READ_MEMORY) << CALL_READ_MEMORY;
         refusal_diagnose(&situation, MEANS_MEMORY, EPERM, &diagnosis);
+        struct obstacles found = rules_obstacles(&situation, MEANS_MEMORY);
+        shown = !obstacles_are_none(&found);
     } else {
         sight_diagnose(process->pid, &diagnosis);
     }
     diagnosis_advise(&diagnosis, error);
+    return shown;
 }

@@ -8,5 +8,8 @@
 void refusal_diagnose(const struct situation *situation, enum means means, int number,
                       struct diagnosis *diagnosis);
 
-/* Appends why the process's memory is closed to us, and the fix. It reads a few files in /proc. */
-void refusal_explain_memory(const struct process *process, struct error *error);
+/*
+ * Appends why the process's memory is closed to us, and the fix. It reads a few files in /proc.
+ * Returns whether they show a cause; if not, what it appends is a guess.
+ */
+bool refusal_explain_memory(const struct process *process, struct error *error);

@@ -124,6 +124,17 @@ def test_the_job_is_never_woken_traced_or_signalled(sidelight, job, program, tmp
     assert not re.search("PERF_EVENT_IOC|O_WRONLY|O_RDWR", made)
 
 
+def test_a_read_that_never_returns_ends_with_a_message(sidelight, one_python):
+    with started(one_python, "stuck.py", "unreadable", "at-once") as job:
+        if job.greeting != "ready":
+            pytest.skip("userfaultfd is not permitted")
+        job.tell()
+        result = wait_for(
+            lambda: (it := call(sidelight, "doctor", "-p", job.pid, status=None)).returncode and it
+        )
+        assert "gave up after a read was blocked" in result.stderr and job.poll() is None
+
+
 def test_a_debugger_keeps_the_job(sidelight, job, program):
     def tracer():
         status = Path(f"/proc/{job.pid}/status").read_text()

@@ -3,6 +3,7 @@
 #include "base/scope.h"
 #include "cli/arguments.h"
 #include "cli/doctor_findings.h"
+#include "cli/dump_watchdog.h"
 #include "cli/message.h"
 #include "cli/targets.h"
 #include "target/sight.h"
@@ -43,9 +44,13 @@ static int examine(void *context)
     const struct selector *selector = &targets->selector;
     SCOPED(findings_deinit) struct findings findings = {0};
     struct error error;
-    VECTOR_EACH (target, &targets->found)
+    dump_watchdog_start();
+    VECTOR_EACH (target, &targets->found) {
+        dump_watchdog_feed();
         if (!findings_examine(&findings, target->pid, target->start_time, &error))
             note_unseen(&findings, target->pid, &error);
+    }
+    dump_watchdog_stop();
     if (!targets->found.count)
         note_unseen(&findings, selector->pids.count ? selector->pids.items[0] : 0,
                     &targets->absence);

@@ -30,6 +30,9 @@ def unreadable():
     name = "n" * 100000
     code = spin.__code__.replace(co_filename=name)
     page = (id(name) + 4095 + 100) & ~4095
+    if sys.argv[2:] == ["at-once"]:  # Or else the page that is read first, with AT_RANDOM.
+        libc.getauxval.restype = ctypes.c_ulong
+        page = libc.getauxval(25) & ~4095
     number = {"x86_64": 323, "aarch64": 282}[platform.machine()]
     descriptor = libc.syscall(number, os.O_CLOEXEC)
     if descriptor < 0:

@@ -193,7 +193,7 @@ def test_no_permission(sidelight, one_python, command):
         os.chmod(folder, 0o755)
         os.mkdir(work := Path(folder, "work"))
         message = refusal(shutil.copy(sidelight, folder), work, command, "-p", closed.pid, **user)
-    assert re.search("permission denied; .*not dumpable.* SYS_PTRACE .*; .*run as root", message)
+    assert re.search("permission denied; the job.* SYS_PTRACE .*; run as root", message)
 
 
 @pytest.mark.parametrize("output", ["missing/out.svg", "missing/out.slr", ".", "/proc/out.svg", ""])

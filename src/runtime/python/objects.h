@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "runtime/python/block_cache.h"
+#include "target/block_cache.h"
 #include "runtime/python/strings.h"
 
 /* Bits of tp_flags. */

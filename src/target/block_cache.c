@@ -1,4 +1,4 @@
-#include "runtime/python/block_cache.h"
+#include "target/block_cache.h"
 
 #include "base/heap.h"
 

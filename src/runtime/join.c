@@ -1,0 +1,158 @@
+#include "runtime/join.h"
+
+#include "base/text.h"
+
+#define EVALUATOR "_PyEval_EvalFrameDefault"
+
+enum region {
+    ABOVE_PYTHON,
+    AMID_PYTHON,
+    BELOW_PYTHON,
+};
+
+struct weave {
+    const struct join *join;
+    struct tables *tables;
+    size_t left; /* The native frames that are not placed yet: those with a lower index. */
+    enum region region;
+    bool owes_marker; /* For a cut. */
+};
+
+static const char *function_name(const struct tables *tables, struct native_place place)
+{
+    return tables_string(tables, tables->frames.items[place.frames[0]].name);
+}
+
+static bool starts_with_any(const char *text, const char *const *prefixes)
+{
+    for (; *prefixes; prefixes++)
+        if (text_starts_with(text, *prefixes))
+            return true;
+    return false;
+}
+
+static bool is_interpreter(const struct join *join, const struct native_module *module)
+{
+    for (size_t i = 0; join->runtime && module && i < module->image.writable_count; i++)
+        if (join->runtime->address - module->image.writable[i].start < module->image.writable[i].length)
+            return true;
+    return false;
+}
+
+/* Below the last Python frame, the interpreter's functions are the work itself, but for these. */
+static bool passes_on_calls(const char *name)
+{
+    static const char *const prefixes[] = {
+        "_PyEval_", "PyEval_Eval", "_TAIL_CALL_", "PyObject_Call", "_PyObject_Call", "PyObject_Vectorcall", "_PyObject_Vectorcall", "_PyObject_MakeTpCall", "_PyObject_FastCall", "PyVectorcall_", "_PyVectorcall_", "_PyFunction_Vectorcall", "PyCFunction_Call", "cfunction_", "method_vectorcall", "wrapper_call", "wrapperdescr_call", "call_function", "do_call_core", "function_code_fastcall", "_Py_Vector", "_Py_BuiltinCall", "_PyCallMethodDescriptor", "_Py_CallBuiltin", NULL};
+    return starts_with_any(name, prefixes);
+}
+
+static bool is_plumbing(const struct weave *weave, struct native_place place, bool is_leaf)
+{
+    static const char *const starters[] = {"libc.", "libc-", "libpthread", "ld-musl", NULL};
+    if (weave->join->shows_plumbing || !place.module)
+        return false;
+    if (weave->region == ABOVE_PYTHON)
+        return is_interpreter(weave->join, place.module) ||
+               starts_with_any(text_base_name(place.module->path), starters) ||
+               strcmp(function_name(weave->tables, place), "_start") == 0;
+    if (!is_interpreter(weave->join, place.module))
+        return false;
+    return weave->region == AMID_PYTHON ||
+           (place.has_symbol ? passes_on_calls(function_name(weave->tables, place)) : !is_leaf);
+}
+
+static stack_id pay_marker(struct weave *weave, stack_id node)
+{
+    if (weave->owes_marker)
+        node = tables_add_stack(weave->tables, node, tables_add_marker(weave->tables, MARKER_NATIVE_MISSING));
+    weave->owes_marker = false;
+    return node;
+}
+
+/* Adds the native frames down to the one at `last`. */
+static stack_id add_native(struct weave *weave, stack_id node, size_t last)
+{
+    const struct join *join = weave->join;
+    /* A cut among the frames that start the interpreter hides nothing that would be shown. */
+    if (weave->region != ABOVE_PYTHON)
+        node = pay_marker(weave, node);
+    while (weave->left > last) {
+        struct native_place place = native_name(join->context, join->space, join->native.frames[--weave->left].address);
+        if (is_plumbing(weave, place, !weave->left))
+            continue;
+        node = pay_marker(weave, node);
+        for (size_t i = 0; i < place.count; i++)
+            node = tables_add_stack(weave->tables, node, place.frames[i]);
+    }
+    weave->owes_marker = false;
+    return node;
+}
+
+static stack_id enter_python(void *context, stack_id node, const struct python_frame *entry)
+{
+    struct weave *weave = context;
+    const struct native_frame *frames = weave->join->native.frames;
+    size_t host = weave->left;
+    while (host && entry->anchor < frames[host - 1].bottom)
+        host--;
+    if (host && entry->anchor < frames[host - 1].top) {
+        /* The evaluator's own frame is what the Python frames stand for. */
+        node = add_native(weave, node, weave->join->shows_plumbing ? host - 1 : host);
+        weave->left = host - 1;
+    }
+    weave->region = AMID_PYTHON;
+    return node;
+}
+
+static bool is_evaluator(const struct join *join, const struct tables *tables, size_t index)
+{
+    struct native_place place = native_name(join->context, join->space, join->native.frames[index].address);
+    return is_interpreter(join, place.module) && strcmp(function_name(tables, place), EVALUATOR) == 0;
+}
+
+/* Each frame has an evaluator of its own. The innermost may not have linked its frame yet. */
+static void anchor_by_name(const struct join *join, const struct tables *tables, struct python_stack *python)
+{
+    size_t evaluators = 0;
+    size_t entries = 0;
+    for (size_t i = 0; i < join->native.count; i++)
+        evaluators += is_evaluator(join, tables, i);
+    for (size_t i = 0; i < python->count; i++)
+        entries += (python->frames[i].flags & PYTHON_FRAME_ENTRY) != 0;
+    bool is_whole = join->native.is_whole && !python->cut;
+    size_t spare = is_whole && evaluators == entries + 1;
+    /* Some have no name, as the cold part of a stripped one does not. Trust only the innermost. */
+    size_t trusted = is_whole && evaluators != entries + spare ? 1 : entries;
+
+    struct python_frame *frame = python->frames;
+    for (size_t i = 0; i < join->native.count && trusted; i++) {
+        if (!is_evaluator(join, tables, i) || (spare && spare--))
+            continue;
+        while (!(frame->flags & PYTHON_FRAME_ENTRY))
+            frame++;
+        frame++->anchor = join->native.frames[i].bottom;
+        trusted--;
+    }
+}
+
+stack_id join_stacks(const struct join *join, struct python_naming_request *request,
+                     struct python_stack *python)
+{
+    struct weave weave = {join, request->tables, join->native.count, ABOVE_PYTHON, !join->native.is_whole};
+    if (!python->count) {
+        struct join bare = *join;
+        bare.shows_plumbing = true;
+        weave.join = &bare;
+        weave.region = BELOW_PYTHON;
+        return add_native(&weave, request->root, 0);
+    }
+    if (!python->has_anchors)
+        anchor_by_name(join, request->tables, python);
+    request->before_entry = enter_python;
+    request->context = &weave;
+    stack_id node = python_name_stack(request, python);
+    request->context = NULL;
+    weave.region = BELOW_PYTHON;
+    return add_native(&weave, node, 0);
+}

@@ -114,6 +114,11 @@ FIELDS: dict[str, dict[int, str]] = {
     "thread_status": {12: "THREAD(_status)", 13: "TABLE(thread_state.status)"},
     "status_active": {12: "MASK(PyThreadState, _status, active)"},
     "cframe_frame": {11: "offsetof(_PyCFrame, current_frame)", 13: ABSENT},
+    "cframe_previous": {
+        10: "offsetof(CFrame, previous)",
+        11: "offsetof(_PyCFrame, previous)",
+        12: ABSENT,
+    },
     "frame_previous": {
         8: "FRAME(f_back)",
         11: "FRAME(previous)",

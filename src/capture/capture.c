@@ -21,6 +21,7 @@ enum python_walk_result capture_walk(struct capture *capture, struct snapshot *s
 {
     struct python_walker walker = python_walker_over(capture->runtime, snapshot);
     walker.moving = moving;
+    walker.wants_anchors = capture->native;
     walker.runnable = capture->thread->stat.state == 'R';
     snapshot_take(snapshot, capture->runtime->memory, &capture->plan);
     enum python_walk_result result = PYTHON_WALKED;
@@ -51,6 +52,15 @@ void capture_call_hook(struct capture *capture)
     pthread_mutex_lock(&one_at_a_time);
     capture->after_copy(capture);
     pthread_mutex_unlock(&one_at_a_time);
+}
+
+bool capture_judge(struct capture *capture)
+{
+    bool runnable = capture->thread->stat.state == 'R';
+    capture->activity = runnable ? capture_apportion(capture) : ACTIVITY_WAITING;
+    if (capture->activity != ACTIVITY_RUNNING && !capture->wants_waiting)
+        capture->result = CAPTURE_UNWANTED;
+    return capture->result == CAPTURE_PENDING;
 }
 
 enum activity capture_apportion(struct capture *capture)

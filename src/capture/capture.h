@@ -1,6 +1,7 @@
 /* What every engine fills in: one thread's frames at one moment, and what it was doing. */
 #pragma once
 
+#include "runtime/native/native_stack.h"
 #include "runtime/python/thread_states.h"
 #include "target/threads.h"
 
@@ -30,6 +31,8 @@ struct capture {
     const struct python_runtime *runtime;
     VECTOR(struct python_thread_state) states;
     bool wants_waiting;
+    struct native_copy *native; /* If set, an engine that can take the copy does. */
+    uint64_t stack_top;         /* Where its native stack ends, if that is known. */
 
     /*
      * Optional, for reading more than frames. It is called after each copy, before the check that
@@ -60,6 +63,9 @@ enum python_walk_result capture_walk(struct capture *capture, struct snapshot *s
 void capture_rehearse(struct capture *capture, struct snapshot *snapshot, bool has_last_copy);
 
 void capture_call_hook(struct capture *capture);
+
+/* Sets the activity from the thread's last look, and returns whether a copy is wanted. */
+bool capture_judge(struct capture *capture);
 
 /*
  * For a thread that was able to run, where nothing tells whether it had a CPU: says so for the same

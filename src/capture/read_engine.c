@@ -1,5 +1,6 @@
 #include "capture/read_engine.h"
 
+#include "capture/stack_copy.h"
 #include "runtime/python/coherence.h"
 
 enum {
@@ -47,19 +48,17 @@ static enum capture_result attempt(struct read_engine *engine, struct capture *c
     case PYTHON_WALKED:
         break;
     }
+    if (capture->native && capture->thread->stat.state != 'R')
+        stack_copy_sleeper(capture);
     if (slept_throughout(capture->thread))
         return CAPTURE_EXACT;
+    if (capture->native)
+        capture->native->is_taken = false;
     return settle(engine, capture) ? CAPTURE_CHECKED : CAPTURE_TORN;
 }
 
 void read_engine_capture(struct read_engine *engine, struct capture *capture)
 {
-    bool runnable = capture->thread->stat.state == 'R';
-    capture->activity = runnable ? capture_apportion(capture) : ACTIVITY_WAITING;
-    if (capture->activity != ACTIVITY_RUNNING && !capture->wants_waiting) {
-        capture->result = CAPTURE_UNWANTED;
-        return;
-    }
     capture->result = CAPTURE_TORN;
     for (int i = 0; i < ATTEMPTS && capture->result == CAPTURE_TORN; i++) {
         capture->result = attempt(engine, capture);

@@ -14,7 +14,7 @@ struct read_engine {
 void read_engine_init(struct read_engine *engine);
 void read_engine_deinit(struct read_engine *engine);
 
-/* Takes the thread's state from its last look. The result is never CAPTURE_PENDING. */
+/* After capture_judge. The result is never CAPTURE_PENDING. */
 void read_engine_capture(struct read_engine *engine, struct capture *capture);
 
 /* Walks the thread again: how many of the captured stack's outermost frames are still there. */

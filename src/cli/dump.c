@@ -25,8 +25,8 @@ static const struct option_spec option_json = {"json", 'j', NULL, "Write JSON", 
 
 static bool check_core_options(const struct arguments *arguments, struct error *error)
 {
-    const struct option_spec *const live_only[] = {TARGET_OPTIONS, &option_subprocesses,
-                                                   &option_engine, &option_native};
+    const struct option_spec *const live_only[] = {
+        TARGET_OPTIONS, &option_subprocesses, &option_engine, &option_native, &option_plumbing};
     for (size_t i = 0; i < ARRAY_LENGTH(live_only); i++)
         if (arguments_count(arguments, live_only[i]))
             return error_set(error, "--%s does not go with --core; leave out one of them",
@@ -132,6 +132,6 @@ const struct command command_dump = {
         (const struct option_spec *const[]){
             TARGET_OPTIONS, &option_core, &option_subprocesses, &option_locals, &option_async,
             &option_json, &option_full_filenames, &option_engine, &option_nonblocking,
-            &option_native, &option_type_check, NULL},
+            &option_native, &option_plumbing, &option_type_check, NULL},
     .run = run_dump,
 };

@@ -1,3 +1,4 @@
+#include "analysis/frames.h"
 #include "cli/dump_tasks.h"
 #include "cli/dump_writers.h"
 #include "formats/json_writer.h"
@@ -31,13 +32,14 @@ static void write_frames(struct json_writer *json, const struct dump *dump,
     json_begin_array(json_key(json, "frames"));
     VECTOR_EACH (shown, frames) {
         const struct frame *frame = &tables->frames.items[shown->frame];
-        string_id short_file = dump->options.full_filenames ? frame->file : frame->short_file;
+        const char *short_file = frame_shown_file(tables, frame, dump->options.full_filenames);
         json_begin_object(json);
         json_string(json_key(json, "name"), tables_string(tables, frame->name));
-        json_string(json_key(json, "filename"), tables_string(tables, frame->file));
-        json_null(json_key(json, "module"));
+        json_string(json_key(json, "filename"), frame_shown_file(tables, frame, true));
+        json_string(json_key(json, "module"),
+                    frame->module ? tables_string(tables, frame->module) : NULL);
         json_string(json_key(json, "short_filename"),
-                    dump->core_path || !short_file ? NULL : tables_string(tables, short_file));
+                    dump->core_path || !*short_file ? NULL : short_file);
         json_unsigned(json_key(json, "line"), frame->line);
         if (dump->options.value_limit)
             write_locals(json_key(json, "locals"), &shown->locals);

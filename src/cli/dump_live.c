@@ -69,7 +69,7 @@ static bool choose_due(struct live_dump *live, bool look_again)
         if (look_again ? subject->due.count : subject->state != SUBJECT_PYTHON)
             subject_look(subject, clock_now());
         subject->due.count = 0;
-        VECTOR_EACH (thread, &subject->python_threads)
+        VECTOR_EACH (thread, &subject->sampled)
             if (!sighting_of(live, *thread)->complete)
                 VECTOR_PUSH(&subject->due, *thread);
         any |= subject->due.count > 0;
@@ -116,7 +116,7 @@ static void add_threads(struct live_dump *live, struct subject *subject,
                         const struct dump_source *source)
 {
     SCOPED(buffer_deinit) struct buffer name = {0};
-    VECTOR_EACH (item, &subject->python_threads) {
+    VECTOR_EACH (item, &subject->sampled) {
         struct sighting *sighting = sighting_of(live, *item);
         struct dump_thread thread = sighting->thread;
         sighting->thread = (struct dump_thread){0};
@@ -150,7 +150,8 @@ static void add_process(struct live_dump *live, struct subject *subject)
     struct dump_process process = {.pid = subject->process.pid};
     process.command = heap_copy_string(subject->command);
     process.executable = process_link(&subject->process, "exe");
-    process.version = heap_copy_string(subject->runtime.version);
+    bool is_python = subject->state == SUBJECT_PYTHON;
+    process.version = is_python ? heap_copy_string(subject->runtime.version) : NULL;
     VECTOR_EACH (other, &live->family.subjects) {
         if ((*other)->process.pid == subject->parent && live->family.follows_children) {
             process.parent = subject->parent;
@@ -160,7 +161,8 @@ static void add_process(struct live_dump *live, struct subject *subject)
     struct dump_source source = source_of(live, subject, &process);
     add_unowned_states(&source);
     add_threads(live, subject, &source);
-    dump_add_tasks(&source);
+    if (is_python)
+        dump_add_tasks(&source);
     VECTOR_PUSH(&live->dump->processes, process);
 }
 
@@ -185,14 +187,21 @@ bool dump_live(struct dump *dump, const struct sampling *sampling, struct error 
     family_init(&live.family, &dump->tables);
     live.family.follows_children =
         sampling->targets.subprocesses || sampling->targets.takes_workers;
-    sampler_init(&live.sampler, sampling->recorder.engine, true, 0);
+    if (sampling->recorder.native)
+        live.family.setting.native = native_context_create(&dump->tables);
+    sampler_init(&live.sampler, sampling->recorder.engine, sampling->recorder.native, true, 0);
     if (!sampling_attach(sampling, &live.family, error))
         return false;
 
     observe(&live);
+    if (live.sampler.fallback_reason && sampling->recorder.native) {
+        error_set(error, "running threads lack their native frames, because %s",
+                  live.sampler.fallback_reason);
+        dump_warn(dump, error);
+    }
     VECTOR_EACH (subject, &live.family.subjects) {
         dump_watchdog_feed();
-        if ((*subject)->state == SUBJECT_PYTHON)
+        if (subject_is_ready(*subject))
             add_process(&live, *subject);
         else if ((*subject)->state == SUBJECT_REFUSED)
             dump_warn(dump, &(*subject)->problem);

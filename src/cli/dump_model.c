@@ -133,6 +133,8 @@ void dump_add_frames(const struct dump_source *source, stack_id named,
             frame.is_shim_entry = from_c && has_shims;
             next = index + 1;
         }
+        if (tables->frames.items[frame.frame].kind == FRAME_NATIVE)
+            frame.is_entry = frame.is_shim_entry = true;
         if (index < locals->count) {
             frame.locals = locals->items[index];
             locals->items[index] = (python_local_list){0};

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "analysis/frames.h"
 #include "base/heap.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -73,9 +74,9 @@ static void add_frames(struct page *page, const dump_frame_list *frames)
     VECTOR_EACH (shown, frames) {
         const struct frame *frame = &tables->frames.items[shown->frame];
         add(page, "    ", GREEN, tables_string(tables, frame->name));
-        if (frame->kind != FRAME_MARKER) {
-            string_id file = page->dump->options.full_filenames ? frame->file : frame->short_file;
-            add(page, " (", CYAN, tables_string(tables, file));
+        if (frame->kind == FRAME_PYTHON || frame->file || frame->module) {
+            add(page, " (", CYAN,
+                frame_shown_file(tables, frame, page->dump->options.full_filenames));
             if (frame->line)
                 add_number(page, ":", DIM, frame->line);
             buffer_add_byte(&page->text, ')');
@@ -150,7 +151,8 @@ static void add_process(struct page *page, const struct dump_process *process)
     if (page->dump->core_path)
         add_heading(page, "Signal ", page->dump->core_signal, page->dump->core_path);
     add_heading(page, "Process ", process->pid, process->command);
-    add(page, "Python v", BOLD, process->version);
+    add(page, process->version ? "Python v" : "No Python", BOLD,
+        process->version ? process->version : "");
     if (process->executable) {
         add(page, " (", DIM, process->executable);
         buffer_add_byte(&page->text, ')');

@@ -168,9 +168,10 @@ const struct command command_run = {
                 "sidelight run -- python job.py\n"
                 "# A folder for each rank of a Slurm job\n"
                 "srun sidelight run -o out/%j/%r -- python train.py\n",
-    .options = (const struct option_spec *const[]){&option_folder, &option_rate, &option_async,
-                                                   &option_engine, &option_label,
-                                                   &option_nonblocking, &option_native, NULL},
+    .options =
+        (const struct option_spec *const[]){&option_folder, &option_rate, &option_async,
+                                            &option_engine, &option_label, &option_nonblocking,
+                                            &option_native, &option_plumbing, NULL},
     .takes_program = true,
     .run = run_run,
 };

@@ -27,9 +27,13 @@ const struct option_spec option_async = {
 const struct option_spec option_engine = {"engine", 0, "ENGINE", "How to take stacks", engine_name};
 const struct option_spec option_label = {"label", 0, "KEY=VALUE",
                                          "Label the recording; may be repeated", NULL};
-const struct option_spec option_nonblocking = {
-    "nonblocking", 0, NULL, "Never stop the job with ptrace; neither engine does", NULL};
-const struct option_spec option_native = {"native", 'n', NULL, NULL, NULL};
+const struct option_spec option_nonblocking = {"nonblocking", 0, NULL,
+                                               "Never stop the job with ptrace", NULL};
+const struct option_spec option_native = {
+    "native", 'n', NULL, "Add native frames and threads; running threads are stopped with ptrace",
+    NULL};
+const struct option_spec option_plumbing = {
+    "plumbing", 0, NULL, "As --native, with the interpreter's own frames around each call", NULL};
 /* py-spy's. We always check that a frame's code is a code object. */
 const struct option_spec option_type_check = {"type-check", 0, NULL, NULL, NULL};
 
@@ -58,8 +62,6 @@ bool sampling_parse(struct sampling *sampling, const struct arguments *arguments
     VECTOR_EACH (given, &arguments->options)
         if (given->spec == &option_label && !add_label(sampling, given->value, error))
             return false;
-    if (arguments_count(arguments, &option_native))
-        return error_set(error, "this release does not sample native frames; leave out --native");
 
     struct recorder_options *options = &sampling->recorder;
     size_t engine = ENGINE_AUTO;
@@ -69,7 +71,14 @@ bool sampling_parse(struct sampling *sampling, const struct arguments *arguments
         !arguments_choice(arguments, &option_engine, &engine, error) ||
         !targets_parse(&sampling->targets, TARGETS_TO_SAMPLE, arguments, error))
         return false;
-    options->engine = (enum engine)engine;
+    options->native = arguments_count(arguments, &option_plumbing) ? NATIVE_ALL
+                      : arguments_count(arguments, &option_native) ? NATIVE_CALLED
+                                                                   : NATIVE_NONE;
+    bool may_stop = !arguments_count(arguments, &option_nonblocking);
+    if (engine == ENGINE_PTRACE && !may_stop)
+        return error_set(error, "--nonblocking rules out --engine ptrace; leave out one of them");
+    options->engine =
+        engine == ENGINE_AUTO && options->native && may_stop ? ENGINE_PTRACE : (enum engine)engine;
     options->subprocesses = sampling->targets.subprocesses;
     options->tasks = arguments_count(arguments, &option_async);
     options->heading.waiting = options->tasks || arguments_count(arguments, &option_idle);
@@ -115,6 +124,9 @@ int sampling_find(struct sampling *sampling)
             sampling->title = command_line_of(&process, true);
     }
     sampling->recorder.heading.title = sampling->title ? sampling->title : "";
+    if (status == EXIT_DONE && sampling->recorder.engine == ENGINE_PTRACE && !targets->as_py_spy)
+        message_print("stopping running threads with ptrace, which can cut a large write short; "
+                      "--nonblocking never does");
     return status;
 }
 

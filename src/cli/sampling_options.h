@@ -6,7 +6,7 @@
 #include "recorder/recorder.h"
 
 extern const struct option_spec option_rate, option_gil, option_idle, option_async, option_engine,
-    option_label, option_native, option_nonblocking, option_type_check;
+    option_label, option_native, option_plumbing, option_nonblocking, option_type_check;
 
 /* All zeroes may be deinitialised. */
 struct sampling {

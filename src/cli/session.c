@@ -201,7 +201,7 @@ bool session_finish(struct session *session, struct error *error)
 bool session_found_python(const struct session *session, struct error *error)
 {
     const struct family *family = &session->recorder.family;
-    if (family->has_had_python || session->stuck)
+    if (family->has_had_threads || session->stuck)
         return true;
     if (family->refusal.message[0]) {
         *error = family->refusal;

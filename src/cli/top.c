@@ -212,7 +212,7 @@ const struct command command_top = {
                                                    &option_subprocesses, &option_idle, &option_gil,
                                                    &option_full_filenames, &option_engine,
                                                    &option_nonblocking, &option_native,
-                                                   &option_type_check, NULL},
+                                                   &option_plumbing, &option_type_check, NULL},
     .takes_program = true,
     .run = run_top,
 };

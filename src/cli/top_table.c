@@ -76,12 +76,12 @@ static void count_threads(struct top_table *table)
 {
     table->threads = table->processes = 0;
     VECTOR_EACH (subject, &table->recorder->family.subjects) {
+        table->threads += (*subject)->sampled.count;
         if ((*subject)->state != SUBJECT_PYTHON)
             continue;
         if (!table->processes++)
             snprintf(table->runtime, sizeof table->runtime, "python v%s",
                      (*subject)->runtime.version);
-        table->threads += (*subject)->python_threads.count;
     }
 }
 

@@ -30,6 +30,7 @@ void family_deinit(struct family *family)
         subject_destroy(*subject);
     VECTOR_DEINIT(&family->subjects);
     snapshot_destroy(family->setting.scratch);
+    native_context_destroy(family->setting.native);
     map_deinit(&family->known);
 }
 
@@ -161,7 +162,7 @@ void family_look(struct family *family, uint64_t now)
     for (size_t i = 0; i < family->subjects.count; i++) {
         struct subject *subject = family->subjects.items[i];
         subject_look(subject, now);
-        family->has_had_python |= subject->state == SUBJECT_PYTHON;
+        family->has_had_threads |= subject_is_ready(subject);
         if (subject->state == SUBJECT_REFUSED && subject->moved)
             family->refusal = subject->problem;
         if (follow && family->kernel_lists_children && subject->state != SUBJECT_ENDED)
@@ -205,7 +206,7 @@ static bool await_python(struct family *family, struct subject *subject, struct 
     for (uint64_t began = clock_now(), now = began;; now = clock_now()) {
         subject->probe_due = now;
         subject_look(subject, now);
-        if (subject->state == SUBJECT_PYTHON)
+        if (subject_is_ready(subject))
             return true;
         bool hopeful = subject->state == SUBJECT_SEARCHING || subject->state == SUBJECT_STARTING;
         if (family->follows_children && (hopeful || subject->problem.number == 0) &&

@@ -10,7 +10,7 @@ struct family {
     subject_list subjects; /* Parents first. One that has ended is dropped at the next look. */
     bool follows_children;
     pid_t adopter; /* If set, a process of ours that takes in the job's orphans. */
-    bool has_had_python;
+    bool has_had_threads;
     struct error refusal; /* Of the last subject that was refused, or empty. */
     struct subject_setting setting;
 

@@ -115,7 +115,7 @@ void journal_begin_segment(struct journal *journal, struct family *family)
     VECTOR_EACH (subject, &family->subjects) {
         if ((*subject)->journal.described_at && (*subject)->state != SUBJECT_ENDED)
             describe_subject(journal, *subject);
-        VECTOR_EACH (thread, &(*subject)->python_threads)
+        VECTOR_EACH (thread, &(*subject)->sampled)
             (*thread)->journal = (struct journal_thread){0};
     }
 }
@@ -158,7 +158,8 @@ static void label_thread(struct journal *journal, struct subject *subject,
     snprintf(ident, sizeof ident, "%" PRIu64, thread->ident);
     labels_id labels =
         tables_add_number_label(tables, subject->journal.labels, LABEL_TID, thread->tid);
-    labels = tables_add_label(tables, labels, LABEL_THREAD_ID, ident);
+    if (thread->ident)
+        labels = tables_add_label(tables, labels, LABEL_THREAD_ID, ident);
     if (named)
         labels = tables_add_label(tables, labels, LABEL_THREAD, buffer_string(&name));
     if (labels != thread->journal.labels)
@@ -243,8 +244,8 @@ void journal_tick(struct journal *journal, struct family *family, uint64_t now, 
         follow_subject(journal, subject, now);
         VECTOR_EACH (thread, &subject->due)
             take_observation(journal, subject, *thread, now, cut == CUT_DUE);
-        for (size_t i = 0; cut == CUT_ALL && i < subject->python_threads.count; i++) {
-            struct subject_thread *thread = subject->python_threads.items[i];
+        for (size_t i = 0; cut == CUT_ALL && i < subject->sampled.count; i++) {
+            struct subject_thread *thread = subject->sampled.items[i];
             journal_turn_sample(journal, &thread->journal, thread->journal.open, now);
             if (thread->journal.name_is_due)
                 label_thread(journal, subject, thread, now);
@@ -264,7 +265,7 @@ void journal_tick(struct journal *journal, struct family *family, uint64_t now, 
 void journal_end_segment(struct journal *journal, struct family *family, uint64_t now)
 {
     VECTOR_EACH (subject, &family->subjects) {
-        VECTOR_EACH (thread, &(*subject)->python_threads)
+        VECTOR_EACH (thread, &(*subject)->sampled)
             journal_turn_sample(journal, &(*thread)->journal,
                                 (struct observation){OBSERVED_NOTHING}, now);
         if ((*subject)->journal.described_at && (*subject)->state != SUBJECT_ENDED)

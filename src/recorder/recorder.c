@@ -28,6 +28,8 @@ void recorder_init(struct recorder *recorder, const struct recorder_options *opt
     family_init(&recorder->family, &recorder->tables);
     recorder->family.follows_children = options->subprocesses;
     recorder->family.setting.reads_identities = true;
+    if (options->native)
+        recorder->family.setting.native = native_context_create(&recorder->tables);
     recorder->family.setting.may_reuse_looks = options->engine == ENGINE_READ;
 }
 
@@ -60,6 +62,8 @@ static void turn_segment(struct recorder *recorder, uint64_t now)
         recorder->output.end_segment(recorder->output.sink.context);
     VECTOR_EACH (subject, &recorder->family.subjects)
         subject_forget_names(*subject);
+    if (recorder->family.setting.native)
+        native_context_forget_names(recorder->family.setting.native);
     tables_deinit(&recorder->tables);
     tables_init(&recorder->tables);
     journal_begin_segment(&recorder->journal, &recorder->family);
@@ -162,10 +166,14 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
     recorder->output = output;
     scheduling_ask_for_slice(RECORDER_SLICE);
     SCOPED(sampler_deinit) struct sampler sampler;
-    sampler_init(&sampler, options->engine, options->heading.waiting, interval);
+    sampler_init(&sampler, options->engine, options->native, options->heading.waiting, interval);
 
     journal_init(&recorder->journal, &recorder->tables, output.sink, options->heading, interval);
     journal_begin_segment(&recorder->journal, &recorder->family);
+    if (options->engine == ENGINE_PTRACE)
+        journal_note(&recorder->journal, clock_now(), "ptrace",
+                     "Running threads were stopped with ptrace for each sample, which can cut a "
+                     "large write short.");
     enum recorder_end end =
         flush(recorder, error) ? sample(recorder, &sampler, error) : RECORDER_FAILED;
 

@@ -19,6 +19,7 @@ struct recorder_output {
 struct recorder_options {
     struct journal_heading heading; /* The engine's name is filled in. */
     enum engine engine;
+    enum native_detail native;
     uint64_t duration; /* 0 for no limit. */
     bool subprocesses;
     bool tasks; /* Sample suspended asyncio tasks too. */

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "runtime/python/naming.h"
+#include "runtime/join.h"
 
 #define SHORTEST_PATIENCE (2 * MILLISECOND)
 #define LONGEST_PATIENCE (20 * MILLISECOND)
@@ -17,31 +17,39 @@
 /* After this long since the look, as when we have been stopped, the pid may be another's. */
 #define LOOK_LIFETIME MILLISECOND
 
+#define ROOT_FRAME_SIZE 256
+
 #define AUDIT_LENGTH 400 /* Expected samples. */
 #define LONGEST_GAP 3    /* Intervals. Ticks come at random in theirs, so up to two apart. */
 #define DISTRUST_TIME (30 * SECOND)
 
 const char *engine_name(size_t engine)
 {
-    static const char *const names[] = {"auto", "preempt", "read"};
+    static const char *const names[] = {"auto", "preempt", "read", "ptrace"};
     return engine < ARRAY_LENGTH(names) ? names[engine] : NULL;
 }
 
-void sampler_init(struct sampler *sampler, enum engine engine, bool wants_waiting,
-                  uint64_t interval)
+void sampler_init(struct sampler *sampler, enum engine engine, enum native_detail native,
+                  bool wants_waiting, uint64_t interval)
 {
-    *sampler = (struct sampler){.wants_waiting = wants_waiting, .interval = interval};
+    *sampler =
+        (struct sampler){.wants_waiting = wants_waiting, .native = native, .interval = interval};
     read_engine_init(&sampler->read);
-    if (engine != ENGINE_READ)
+    if (engine == ENGINE_PTRACE)
+        sampler->ptrace = ptrace_engine_create();
+    else if (engine != ENGINE_READ)
         sampler->preempt = preempt_engine_create();
 }
 
 void sampler_deinit(struct sampler *sampler)
 {
     preempt_engine_destroy(sampler->preempt);
+    ptrace_engine_destroy(sampler->ptrace);
     read_engine_deinit(&sampler->read);
+    buffer_deinit(&sampler->copy.stack);
     VECTOR_DEINIT(&sampler->active);
     sampler->preempt = NULL;
+    sampler->ptrace = NULL;
 }
 
 /*
@@ -121,6 +129,20 @@ static size_t confirm(struct sampler *sampler, const struct subject *subject,
     return remains && (asleep || clock_now() - began < CONFIRMATION_TIME) ? depth : 0;
 }
 
+static stack_id join_native(struct sampler *sampler, struct subject *subject,
+                            struct capture *capture, struct python_naming_request *request)
+{
+    struct native_context *context = subject->setting->native;
+    struct join join = {
+        context, &subject->space, native_unwind(context, &subject->space, &sampler->copy),
+        subject->state == SUBJECT_PYTHON ? &subject->runtime : NULL, sampler->native == NATIVE_ALL};
+    if (sampler->copy.is_taken)
+        capture->stack_top = join.native.is_whole
+                                 ? join.native.frames[join.native.count - 1].top + ROOT_FRAME_SIZE
+                                 : 0;
+    return join_stacks(&join, request, &capture->stack);
+}
+
 static struct observation name(struct sampler *sampler, struct subject *subject,
                                struct subject_thread *thread)
 {
@@ -133,11 +155,12 @@ static struct observation name(struct sampler *sampler, struct subject *subject,
 
     const struct python_stack *stack = &capture->stack;
     struct python_naming_request request = {subject->codes, subject->setting->tables,
-                                            .memo = &thread->memo};
-    request.confirmed = python_memo_refresh(&thread->memo, subject->codes, stack)
-                            ? confirm(sampler, subject, capture)
-                            : stack->count;
-    stack_id named = python_name_stack(&request, stack);
+                                            .memo = sampler->native ? NULL : &thread->memo};
+    bool doubted = request.memo ? python_memo_refresh(request.memo, subject->codes, stack)
+                                : stack->count && python_codes_refresh(subject->codes, stack);
+    request.confirmed = doubted ? confirm(sampler, subject, capture) : stack->count;
+    stack_id named = sampler->native ? join_native(sampler, subject, capture, &request)
+                                     : python_name_stack(&request, stack);
     /* Where the thread may have run, a frame that makes no sense is a sign of tearing. */
     if (request.unnamed && capture->result != CAPTURE_EXACT)
         return (struct observation){OBSERVED_TORN};
@@ -157,21 +180,40 @@ static void look_again(const struct sampler *sampler, struct thread *thread, uin
         thread->stat = stat;
 }
 
+static uint64_t patience(const struct sampler *sampler)
+{
+    uint64_t half = sampler->interval ? sampler->interval / 2 : LONGEST_PATIENCE;
+    return MIN(MAX(half, SHORTEST_PATIENCE), LONGEST_PATIENCE);
+}
+
+/* For what `preempt` has left. */
+static void capture_from_here(struct sampler *sampler, struct capture *capture, uint64_t now)
+{
+    look_again(sampler, capture->thread, now);
+    if (!capture_judge(capture))
+        return;
+    if (sampler->ptrace) {
+        const char *obstacle = ptrace_engine_capture(sampler->ptrace, capture, patience(sampler));
+        sampler->fallback_reason = obstacle ? obstacle : sampler->fallback_reason;
+        if (capture->result != CAPTURE_PENDING)
+            return;
+    }
+    read_engine_capture(&sampler->read, capture);
+    if (capture->result == CAPTURE_CHECKED && clock_now() - now > LOOK_LIFETIME &&
+        !thread_read_stat(capture->thread, &(struct proc_stat){0}))
+        capture->result = CAPTURE_STALE;
+    /* It has held its code since the look, so a check made for another sleeper serves it too. */
+    if (capture->result == CAPTURE_EXACT && !capture->stack.code_generation)
+        capture->stack.code_generation = now;
+}
+
 static void observe(struct sampler *sampler, struct subject *subject, struct subject_thread *thread,
                     uint64_t now)
 {
     struct capture *capture = &thread->capture;
-    if (capture->result == CAPTURE_PENDING) {
-        look_again(sampler, capture->thread, now);
-        read_engine_capture(&sampler->read, capture);
-        if (capture->result == CAPTURE_CHECKED && clock_now() - now > LOOK_LIFETIME &&
-            !thread_read_stat(capture->thread, &(struct proc_stat){0}))
-            capture->result = CAPTURE_STALE;
-        /* It has held its code since the look, so a check made for another sleeper serves it too.
-         */
-        if (capture->result == CAPTURE_EXACT && !capture->stack.code_generation)
-            capture->stack.code_generation = now;
-    }
+    sampler->copy.is_taken = false;
+    if (capture->result == CAPTURE_PENDING)
+        capture_from_here(sampler, capture, now);
     thread->observation = name(sampler, subject, thread);
 
     /* What a thread that did not sleep throughout was seen doing does not hold for the next tick.
@@ -187,14 +229,14 @@ void sampler_observe(struct sampler *sampler, struct family *family, uint64_t no
         VECTOR_EACH (due, &(*subject)->due) {
             (*due)->capture.result = CAPTURE_PENDING;
             (*due)->capture.wants_waiting = sampler->wants_waiting;
+            (*due)->capture.native = sampler->native ? &sampler->copy : NULL;
         }
     }
     if (sampler->preempt) {
-        uint64_t patience = sampler->interval ? sampler->interval / 2 : LONGEST_PATIENCE;
         sampler->active.count = 0;
         choose_active(sampler, family, now);
         preempt_engine_capture(sampler->preempt, sampler->active.items, sampler->active.count,
-                               MIN(MAX(patience, SHORTEST_PATIENCE), LONGEST_PATIENCE));
+                               patience(sampler));
     }
     /* A stop in the middle of a tick shows as skipped ones only at the next. */
     on_time &= clock_now() - sampler->last_look < LONGEST_GAP * sampler->interval;

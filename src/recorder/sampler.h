@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/preempt_engine.h"
+#include "capture/ptrace_engine.h"
 #include "capture/read_engine.h"
 #include "recorder/family.h"
 
@@ -9,6 +10,14 @@ enum engine {
     ENGINE_AUTO,
     ENGINE_PREEMPT,
     ENGINE_READ,
+    ENGINE_PTRACE,
+};
+
+/* Which native frames a stack has. */
+enum native_detail {
+    NATIVE_NONE,
+    NATIVE_CALLED, /* Without those that start the interpreter or only pass on its calls. */
+    NATIVE_ALL,
 };
 
 /* By the enum's values, then NULL. */
@@ -16,6 +25,7 @@ const char *engine_name(size_t engine);
 
 struct sampler {
     bool wants_waiting;
+    enum native_detail native;
     uint64_t interval; /* Between samples; 0 for a single one. */
     /* Set when running threads had to be left to `read`: the words that follow "because". */
     const char *fallback_reason;
@@ -24,14 +34,16 @@ struct sampler {
     bool starved; /* Set when even `read` missed some. */
 
     uint64_t last_look;
-    struct preempt_engine *preempt; /* NULL under `read`. */
+    struct preempt_engine *preempt; /* At most one of these two is set. */
+    struct ptrace_engine *ptrace;
+    struct native_copy copy;
     struct read_engine read;
     VECTOR(struct capture *) active;
 };
 
 /* Call these three from the same thread. */
-void sampler_init(struct sampler *sampler, enum engine engine, bool wants_waiting,
-                  uint64_t interval);
+void sampler_init(struct sampler *sampler, enum engine engine, enum native_detail native,
+                  bool wants_waiting, uint64_t interval);
 void sampler_deinit(struct sampler *sampler);
 
 /*

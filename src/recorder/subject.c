@@ -53,7 +53,7 @@ static void begin_program(struct subject *subject, uint64_t now)
     subject->state = SUBJECT_SEARCHING;
     subject->process.mark_address = 0;
     subject->program_began = subject->probe_due = now;
-    subject->moved_since_probe = true;
+    subject->moved_since_probe = subject->must_bind = true;
 }
 
 struct subject *subject_create(pid_t pid, const struct subject_setting *setting,
@@ -61,6 +61,7 @@ struct subject *subject_create(pid_t pid, const struct subject_setting *setting,
 {
     struct subject *subject = heap_allocate(1, sizeof *subject);
     subject->setting = setting;
+    subject->space.process = &subject->process;
     threads_init(&subject->threads, &subject->process);
     if (!process_init(&subject->process, pid, error)) {
         subject_destroy(subject);
@@ -90,16 +91,17 @@ static void depart(struct subject *subject, struct subject_thread *thread)
     VECTOR_PUSH(&subject->departed, thread);
 }
 
-static void leave_python(struct subject *subject)
+static void leave_program(struct subject *subject)
 {
-    VECTOR_EACH (thread, &subject->python_threads)
+    VECTOR_EACH (thread, &subject->sampled)
         depart(subject, *thread);
-    subject->python_threads.count = subject->due.count = 0;
+    subject->sampled.count = subject->due.count = 0;
     python_threads_deinit(&subject->states);
     python_thread_names_deinit(&subject->names);
     subject->names = (struct python_thread_names){0};
     python_codes_destroy(subject->codes);
     subject->codes = NULL;
+    address_space_deinit(&subject->space);
 }
 
 void subject_destroy(struct subject *subject)
@@ -107,9 +109,9 @@ void subject_destroy(struct subject *subject)
     if (!subject)
         return;
     subject_tasks_destroy(subject->tasks);
-    leave_python(subject);
+    leave_program(subject);
     free_departed(subject);
-    VECTOR_DEINIT(&subject->python_threads);
+    VECTOR_DEINIT(&subject->sampled);
     VECTOR_DEINIT(&subject->due);
     VECTOR_DEINIT(&subject->departed);
     threads_deinit(&subject->threads);
@@ -163,6 +165,8 @@ static void probe(struct subject *subject, uint64_t now)
     subject->moved_since_probe = false;
     subject->probe_due = backoff(subject->program_began, now);
     set_state(subject, find_python(subject));
+    if (subject->state == SUBJECT_REFUSED || subject->state == SUBJECT_ENDED)
+        leave_program(subject);
     if (subject->state != SUBJECT_PYTHON)
         return;
     const struct subject_setting *setting = subject->setting;
@@ -176,8 +180,7 @@ static bool has_thread(const void *threads, pid_t tid)
     return threads_find(threads, tid);
 }
 
-static void add_state(struct subject *subject, struct thread *owner,
-                      const struct python_thread_state *state)
+static struct subject_thread *bind_thread(struct subject *subject, struct thread *owner)
 {
     struct subject_thread *thread = owner->user;
     if (!thread) {
@@ -187,8 +190,29 @@ static void add_state(struct subject *subject, struct thread *owner,
         thread->tid = owner->tid;
         subject_retry(subject, thread, false);
     }
-    if (!thread->capture.states.count)
-        VECTOR_PUSH(&subject->python_threads, thread);
+    if (!thread->is_bound)
+        VECTOR_PUSH(&subject->sampled, thread);
+    thread->is_bound = true;
+    return thread;
+}
+
+/* They go in front, where the newest are. */
+static void bind_other_threads(struct subject *subject)
+{
+    subject_thread_list python = subject->sampled;
+    subject->sampled = (subject_thread_list){0};
+    for (size_t i = subject->threads.all.count; i-- > 0;)
+        if (!subject->threads.all.items[i]->gone)
+            bind_thread(subject, subject->threads.all.items[i]);
+    VECTOR_EACH (thread, &python)
+        VECTOR_PUSH(&subject->sampled, *thread);
+    VECTOR_DEINIT(&python);
+}
+
+static void add_state(struct subject *subject, struct thread *owner,
+                      const struct python_thread_state *state)
+{
+    struct subject_thread *thread = bind_thread(subject, owner);
     VECTOR_PUSH(&thread->capture.states, *state);
     thread->ident = state->ident;
     thread->interpreter = state->interpreter;
@@ -199,8 +223,8 @@ static void offer_lent_states(struct subject *subject)
 {
     for (size_t i = subject->states.threads.count; i-- > 0;) {
         const struct python_thread *lent = &subject->states.threads.items[i];
-        for (size_t t = 0; lent->state.lent && t < subject->python_threads.count; t++) {
-            struct capture *capture = &subject->python_threads.items[t]->capture;
+        for (size_t t = 0; lent->state.lent && t < subject->sampled.count; t++) {
+            struct capture *capture = &subject->sampled.items[t]->capture;
             if (capture->thread->inner_tid == lent->tid)
                 continue;
             VECTOR_PUSH(&capture->states, lent->state);
@@ -214,22 +238,26 @@ static void offer_lent_states(struct subject *subject)
 /* Matches the interpreter's thread states with the kernel's threads. */
 static void bind_threads(struct subject *subject, uint64_t now)
 {
-    subject_thread_list earlier = subject->python_threads;
-    subject->python_threads = (subject_thread_list){0};
-    VECTOR_EACH (thread, &earlier)
+    subject_thread_list earlier = subject->sampled;
+    subject->sampled = (subject_thread_list){0};
+    VECTOR_EACH (thread, &earlier) {
         (*thread)->capture.states.count = 0;
-
-    python_threads_read(&subject->states, &subject->runtime,
-                        (struct python_tid_set){&subject->threads, has_thread},
-                        subject->setting->scratch);
+        (*thread)->is_bound = false;
+    }
+    if (subject->state == SUBJECT_PYTHON)
+        python_threads_read(&subject->states, &subject->runtime,
+                            (struct python_tid_set){&subject->threads, has_thread},
+                            subject->setting->scratch);
     VECTOR_EACH (state, &subject->states.threads) {
         struct thread *owner = threads_find(&subject->threads, state->tid);
         if (owner)
             add_state(subject, owner, &state->state);
     }
     offer_lent_states(subject);
+    if (subject->setting->native)
+        bind_other_threads(subject);
     VECTOR_EACH (thread, &earlier)
-        if (!(*thread)->capture.states.count)
+        if (!(*thread)->is_bound)
             depart(subject, *thread);
     VECTOR_DEINIT(&earlier);
 
@@ -240,8 +268,9 @@ static void bind_threads(struct subject *subject, uint64_t now)
 
 static void keep_threads_bound(struct subject *subject, uint64_t now)
 {
-    bool changed = subject->must_bind ||
-                   (subject->moved && python_threads_changed(&subject->states, &subject->runtime));
+    bool changed =
+        subject->must_bind || (subject->moved && subject->state == SUBJECT_PYTHON &&
+                               python_threads_changed(&subject->states, &subject->runtime));
     bool retry = subject->states.unsettled && subject->moved && now >= subject->bind_due;
     if (changed || retry)
         threads_relist(&subject->threads, now);
@@ -264,7 +293,7 @@ static void list_due_threads(struct subject *subject)
     }
     if (!subject->any_outdated)
         return;
-    VECTOR_EACH (thread, &subject->python_threads) {
+    VECTOR_EACH (thread, &subject->sampled) {
         if ((*thread)->outdated)
             VECTOR_PUSH(&subject->due, *thread);
         (*thread)->outdated = false;
@@ -284,13 +313,19 @@ static void notice_exec_or_end(struct subject *subject, bool suspect, uint64_t n
         change = PROCESS_ENDED;
     if (change == PROCESS_UNCHANGED)
         return;
-    leave_python(subject);
+    leave_program(subject);
     if (change == PROCESS_ENDED)
         set_state(subject, SUBJECT_ENDED);
     else if (change == PROCESS_ENDING)
         subject->state = SUBJECT_SEARCHING; /* It is still the program that was described. */
     else
         begin_program(subject, now);
+}
+
+bool subject_is_ready(const struct subject *subject)
+{
+    bool is_open = subject->process.mark_address && subject->state <= SUBJECT_STARTING;
+    return subject->state == SUBJECT_PYTHON || (subject->setting->native && is_open);
 }
 
 void subject_look(struct subject *subject, uint64_t now)
@@ -313,7 +348,7 @@ void subject_look(struct subject *subject, uint64_t now)
         subject->threads.cpu_time = cpu_time;
     if (subject->state != SUBJECT_PYTHON && subject->state != SUBJECT_ENDED)
         probe(subject, now);
-    if (subject->state != SUBJECT_PYTHON)
+    if (!subject_is_ready(subject))
         return;
 
     keep_threads_bound(subject, now);
@@ -332,6 +367,8 @@ void subject_retry(struct subject *subject, struct subject_thread *thread, bool 
 bool subject_thread_name(struct subject *subject, const struct subject_thread *thread,
                          struct buffer *name)
 {
+    if (!thread->capture.states.count)
+        return thread_read_name(thread->capture.thread, name);
     if (python_thread_name(&subject->names, &subject->runtime, thread->interpreter, thread->ident,
                            name))
         return true;
@@ -344,6 +381,6 @@ void subject_forget_names(struct subject *subject)
 {
     if (subject->codes)
         python_codes_clear(subject->codes);
-    VECTOR_EACH (thread, &subject->python_threads)
+    VECTOR_EACH (thread, &subject->sampled)
         subject_retry(subject, *thread, false);
 }

@@ -26,7 +26,7 @@ struct observation {
     uint32_t flags; /* enum sample_flag */
 };
 
-/* A thread that has a Python thread state. */
+/* A thread that has a Python thread state, or with native frames, any thread. */
 struct subject_thread {
     struct capture capture; /* Its `thread` is NULL once this has departed. */
     struct observation observation;
@@ -34,7 +34,8 @@ struct subject_thread {
     pid_t tid;
     uint64_t ident;       /* threading.get_ident() */
     uint64_t interpreter; /* The oldest one that it has entered. */
-    bool outdated;        /* It must be sampled even if it has not run. */
+    bool is_bound;
+    bool outdated; /* It must be sampled even if it has not run. */
 
     struct preempt_audit {
         double expected, seen; /* Samples on a CPU. */
@@ -67,7 +68,8 @@ struct subject {
     /* While the state is SUBJECT_PYTHON. */
     struct python_runtime runtime;
     struct python_codes *codes;
-    subject_thread_list python_threads; /* In the interpreter's order: the newest first. */
+    subject_thread_list sampled; /* The newest first, and those with no Python before the rest. */
+    struct address_space space;
 
     /* Set by each look. */
     bool moved;
@@ -95,6 +97,7 @@ struct subject {
 struct subject_setting {
     struct tables *tables;
     struct snapshot *scratch;
+    struct native_context *native; /* Set if native frames are wanted. */
     bool reads_identities;
     bool may_reuse_looks; /* At high rates, a thread's state may be a little out of date. */
 };
@@ -107,10 +110,14 @@ void subject_destroy(struct subject *subject);
 /* Notices its threads' activity, its end, an exec, and the start of Python. */
 void subject_look(struct subject *subject, uint64_t now);
 
+/* Whether its threads can be sampled. */
+bool subject_is_ready(const struct subject *subject);
+
 /* Makes the thread due at the next look. With `stale`, the thread states are read again first. */
 void subject_retry(struct subject *subject, struct subject_thread *thread, bool stale);
 
-/* Appends the name that the threading module has for it, or would give the main thread. */
+/* Appends the name that the threading module has for it, or would give the main thread; without
+ * Python, the kernel's. */
 bool subject_thread_name(struct subject *subject, const struct subject_thread *thread,
                          struct buffer *name);
 

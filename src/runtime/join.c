@@ -34,7 +34,8 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
 static bool is_interpreter(const struct join *join, const struct native_module *module)
 {
     for (size_t i = 0; join->runtime && module && i < module->image.writable_count; i++)
-        if (join->runtime->address - module->image.writable[i].start < module->image.writable[i].length)
+        if (join->runtime->address - module->image.writable[i].start <
+            module->image.writable[i].length)
             return true;
     return false;
 }
@@ -42,8 +43,31 @@ static bool is_interpreter(const struct join *join, const struct native_module *
 /* Below the last Python frame, the interpreter's functions are the work itself, but for these. */
 static bool passes_on_calls(const char *name)
 {
-    static const char *const prefixes[] = {
-        "_PyEval_", "PyEval_Eval", "_TAIL_CALL_", "PyObject_Call", "_PyObject_Call", "PyObject_Vectorcall", "_PyObject_Vectorcall", "_PyObject_MakeTpCall", "_PyObject_FastCall", "PyVectorcall_", "_PyVectorcall_", "_PyFunction_Vectorcall", "PyCFunction_Call", "cfunction_", "method_vectorcall", "wrapper_call", "wrapperdescr_call", "call_function", "do_call_core", "function_code_fastcall", "_Py_Vector", "_Py_BuiltinCall", "_PyCallMethodDescriptor", "_Py_CallBuiltin", NULL};
+    static const char *const prefixes[] = {"_PyEval_",
+                                           "PyEval_Eval",
+                                           "_TAIL_CALL_",
+                                           "PyObject_Call",
+                                           "_PyObject_Call",
+                                           "PyObject_Vectorcall",
+                                           "_PyObject_Vectorcall",
+                                           "_PyObject_MakeTpCall",
+                                           "_PyObject_FastCall",
+                                           "PyVectorcall_",
+                                           "_PyVectorcall_",
+                                           "_PyFunction_Vectorcall",
+                                           "PyCFunction_Call",
+                                           "cfunction_",
+                                           "method_vectorcall",
+                                           "wrapper_call",
+                                           "wrapperdescr_call",
+                                           "call_function",
+                                           "do_call_core",
+                                           "function_code_fastcall",
+                                           "_Py_Vector",
+                                           "_Py_BuiltinCall",
+                                           "_PyCallMethodDescriptor",
+                                           "_Py_CallBuiltin",
+                                           NULL};
     return starts_with_any(name, prefixes);
 }
 
@@ -65,7 +89,8 @@ static bool is_plumbing(const struct weave *weave, struct native_place place, bo
 static stack_id pay_marker(struct weave *weave, stack_id node)
 {
     if (weave->owes_marker)
-        node = tables_add_stack(weave->tables, node, tables_add_marker(weave->tables, MARKER_NATIVE_MISSING));
+        node = tables_add_stack(weave->tables, node,
+                                tables_add_marker(weave->tables, MARKER_NATIVE_MISSING));
     weave->owes_marker = false;
     return node;
 }
@@ -78,7 +103,8 @@ static stack_id add_native(struct weave *weave, stack_id node, size_t last)
     if (weave->region != ABOVE_PYTHON)
         node = pay_marker(weave, node);
     while (weave->left > last) {
-        struct native_place place = native_name(join->context, join->space, join->native.frames[--weave->left].address);
+        struct native_place place =
+            native_name(join->context, join->space, join->native.frames[--weave->left].address);
         if (is_plumbing(weave, place, !weave->left))
             continue;
         node = pay_marker(weave, node);
@@ -93,7 +119,7 @@ static stack_id enter_python(void *context, stack_id node, const struct python_f
 {
     struct weave *weave = context;
     const struct native_frame *frames = weave->join->native.frames;
-    size_t host = weave->left;
+    size_t host = entry->anchor ? weave->left : 0;
     while (host && entry->anchor < frames[host - 1].bottom)
         host--;
     if (host && entry->anchor < frames[host - 1].top) {
@@ -107,12 +133,31 @@ static stack_id enter_python(void *context, stack_id node, const struct python_f
 
 static bool is_evaluator(const struct join *join, const struct tables *tables, size_t index)
 {
-    struct native_place place = native_name(join->context, join->space, join->native.frames[index].address);
-    return is_interpreter(join, place.module) && strcmp(function_name(tables, place), EVALUATOR) == 0;
+    struct native_place place =
+        native_name(join->context, join->space, join->native.frames[index].address);
+    return is_interpreter(join, place.module) &&
+           strcmp(function_name(tables, place), EVALUATOR) == 0;
 }
 
-/* Each frame has an evaluator of its own. The innermost may not have linked its frame yet. */
-static void anchor_by_name(const struct join *join, const struct tables *tables, struct python_stack *python)
+/* What lies below the interpreter's innermost frame is below every Python frame too. */
+static size_t count_below_interpreter(const struct join *join)
+{
+    size_t count = 0;
+    while (
+        count < join->native.count &&
+        !is_interpreter(
+            join,
+            native_name(join->context, join->space, join->native.frames[count++].address).module))
+        continue;
+    return count;
+}
+
+/*
+ * Each frame has an evaluator of its own, though the innermost may not have linked its frame yet.
+ * Fails if some have no name, as the cold part of a stripped one does not.
+ */
+static bool anchor_by_name(const struct join *join, const struct tables *tables,
+                           struct python_stack *python)
 {
     size_t evaluators = 0;
     size_t entries = 0;
@@ -121,25 +166,31 @@ static void anchor_by_name(const struct join *join, const struct tables *tables,
     for (size_t i = 0; i < python->count; i++)
         entries += (python->frames[i].flags & PYTHON_FRAME_ENTRY) != 0;
     bool is_whole = join->native.is_whole && !python->cut;
-    size_t spare = is_whole && evaluators == entries + 1;
-    /* Some have no name, as the cold part of a stripped one does not. Trust only the innermost. */
-    size_t trusted = is_whole && evaluators != entries + spare ? 1 : entries;
+    bool has_spare = is_whole && evaluators == entries + 1;
+    if (is_whole && evaluators != entries + has_spare)
+        return false;
 
     struct python_frame *frame = python->frames;
-    for (size_t i = 0; i < join->native.count && trusted; i++) {
-        if (!is_evaluator(join, tables, i) || (spare && spare--))
+    for (size_t i = 0; i < join->native.count && entries; i++) {
+        if (!is_evaluator(join, tables, i))
             continue;
+        if (has_spare) {
+            has_spare = false;
+            continue;
+        }
         while (!(frame->flags & PYTHON_FRAME_ENTRY))
             frame++;
         frame++->anchor = join->native.frames[i].bottom;
-        trusted--;
+        entries--;
     }
+    return true;
 }
 
 stack_id join_stacks(const struct join *join, struct python_naming_request *request,
                      struct python_stack *python)
 {
-    struct weave weave = {join, request->tables, join->native.count, ABOVE_PYTHON, !join->native.is_whole};
+    struct weave weave = {join, request->tables, join->native.count, ABOVE_PYTHON,
+                          !join->native.is_whole};
     if (!python->count) {
         struct join bare = *join;
         bare.shows_plumbing = true;
@@ -147,8 +198,10 @@ stack_id join_stacks(const struct join *join, struct python_naming_request *requ
         weave.region = BELOW_PYTHON;
         return add_native(&weave, request->root, 0);
     }
-    if (!python->has_anchors)
-        anchor_by_name(join, request->tables, python);
+    if (!python->has_anchors && !anchor_by_name(join, request->tables, python)) {
+        weave.left = count_below_interpreter(join);
+        weave.owes_marker = true;
+    }
     request->before_entry = enter_python;
     request->context = &weave;
     stack_id node = python_name_stack(request, python);

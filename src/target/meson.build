@@ -1,4 +1,5 @@
 sources += files(
+  'block_cache.c',
   'cgroup.c',
   'cgroup_files.c',
   'command_line.c',

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/heap.h"
 #include "base/scope.h"
+#include "base/text.h"
 
 /*
  * The clock shows a thread only once it has left its CPU or met a scheduler tick, so a short burst
@@ -72,6 +73,30 @@ bool thread_read_stat(struct thread *thread, struct proc_stat *stat)
     return read_file(thread, thread->stat.state ? &thread->stat_file : &once, "stat", text,
                      sizeof text) &&
            proc_parse_stat(text, stat);
+}
+
+/* The file ends with the two, after the system call and its arguments. */
+bool thread_read_place(const struct thread *thread, uint64_t *stack_pointer, uint64_t *pc)
+{
+    char text[256];
+    SCOPED_CLOSE int once = -1;
+    char *last = read_file(thread, &once, "syscall", text, sizeof text) ? strrchr(text, ' ') : NULL;
+    const char *before = last ? memrchr(text, ' ', (size_t)(last - text)) : NULL;
+    if (!before)
+        return false;
+    *stack_pointer = strtoull(before, NULL, 16);
+    *pc = strtoull(last, NULL, 16);
+    return *pc;
+}
+
+bool thread_read_name(const struct thread *thread, struct buffer *name)
+{
+    char text[80];
+    SCOPED_CLOSE int once = -1;
+    if (!read_file(thread, &once, "comm", text, sizeof text))
+        return false;
+    text_add_valid(name, text, strlen(text) - text_ends_with(text, "\n"));
+    return true;
 }
 
 bool thread_children(const struct thread *thread, pid_list *children)

@@ -67,5 +67,11 @@ struct thread *threads_find(const struct threads *threads, pid_t inner_tid);
 bool thread_read_counters(struct thread *thread, struct proc_schedstat *counters);
 bool thread_read_stat(struct thread *thread, struct proc_stat *stat);
 
+/* Where a sleeping thread entered the kernel. Fails for one that can run. */
+bool thread_read_place(const struct thread *thread, uint64_t *stack_pointer, uint64_t *pc);
+
+/* Appends the kernel's name for it. */
+bool thread_read_name(const struct thread *thread, struct buffer *name);
+
 /* Appends the processes that the thread started. Fails where the kernel does not list them. */
 bool thread_children(const struct thread *thread, pid_list *children);

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/heap.h"
+#include "base/map.h"
 #include "base/reader.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -69,13 +70,15 @@ static struct code_module *module_for(struct address_space *space, const struct 
 {
     static atomic_uint serials;
     uint32_t number = map_get(earlier, first->start);
-    struct code_module *module = number && number <= earlier_count ? space->modules.items[number - 1] : NULL;
+    struct code_module *module =
+        number && number <= earlier_count ? space->modules.items[number - 1] : NULL;
     if (module && module->module.inode == first->inode && module->module.device == first->device &&
         (module->is_sound || !module->is_read))
         return module;
     module = heap_allocate(1, sizeof *module);
     module->serial = atomic_fetch_add(&serials, 1) + 1;
-    module->module = (struct native_module){heap_copy_string(first->path), first->device, first->inode, first->start, first->end};
+    module->module = (struct native_module){heap_copy_string(first->path), first->device,
+                                            first->inode, first->start, first->end};
     VECTOR_PUSH(&space->modules, module);
     return module;
 }
@@ -105,7 +108,8 @@ static void refresh(struct address_space *space)
 {
     uint64_t began = clock_now();
     SCOPED(buffer_deinit) struct buffer text = {0};
-    if (began < space->refresh_due || !process_load(space->process, "maps", 64 * MIB, &text) || !text.length)
+    if (began < space->refresh_due || !process_load(space->process, "maps", 64 * MIB, &text) ||
+        !text.length)
         return;
     SCOPED(map_deinit) struct map earlier = {0};
     size_t earlier_count = space->modules.count;
@@ -113,13 +117,15 @@ static void refresh(struct address_space *space)
         map_set(&earlier, space->modules.items[i]->module.base, (uint32_t)i + 1);
 
     space->regions.count = 0;
-    struct line first = {0}; /* Of the file's mappings. In a small one, several have the offset 0. */
+    struct line first = {
+        0}; /* Of the file's mappings. In a small one, several have the offset 0. */
     struct code_module *module = NULL;
     for (char *rest = text.data, *next; (next = strsep(&rest, "\n"));) {
         struct line line;
         if (!parse_line(next, &line))
             continue;
-        bool is_file = (line.inode && !text_starts_with(line.path, "/dev/")) || text_starts_with(line.path, "/dev/shm/") || strcmp(line.path, "[vdso]") == 0;
+        bool is_file = (line.inode && !text_starts_with(line.path, "/dev/")) ||
+                       text_starts_with(line.path, "/dev/shm/") || strcmp(line.path, "[vdso]") == 0;
         if (is_file && (!first.path || line.inode != first.inode || line.device != first.device)) {
             first = line;
             module = NULL;
@@ -128,17 +134,20 @@ static void refresh(struct address_space *space)
             continue;
         if (is_file && !module && !first.offset)
             module = module_for(space, &earlier, earlier_count, &first);
-        VECTOR_PUSH(&space->regions, (struct code_region){line.start, line.end, is_file ? module : NULL});
+        VECTOR_PUSH(&space->regions,
+                    (struct code_region){line.start, line.end, is_file ? module : NULL});
     }
     drop_unmapped(space);
     uint64_t now = clock_now();
     space->refresh_due = now + (now - began) * REFRESH_DIVISOR;
 }
 
-static void read_build_id(struct code_module *module, const struct memory *memory, struct image_segment notes)
+static void read_build_id(struct code_module *module, const struct memory *memory,
+                          struct image_segment notes)
 {
     uint8_t bytes[NOTES_LIMIT];
-    struct reader all = reader_over(bytes, memory_read_some(memory, notes.start, bytes, MIN(notes.length, sizeof bytes)));
+    struct reader all = reader_over(
+        bytes, memory_read_some(memory, notes.start, bytes, MIN(notes.length, sizeof bytes)));
     while (reader_remaining(&all)) {
         size_t name_size = reader_u32(&all);
         size_t size = reader_u32(&all);
@@ -146,7 +155,8 @@ static void read_build_id(struct code_module *module, const struct memory *memor
         const uint8_t *name = reader_bytes(&all, (name_size + 3) / 4 * 4);
         uint64_t address = notes.start + all.position;
         const uint8_t *id = reader_bytes(&all, (size + 3) / 4 * 4);
-        if (id && type == NT_GNU_BUILD_ID && name_size == 4 && memcmp(name, "GNU", 4) == 0 && size <= BUILD_ID_LIMIT) {
+        if (id && type == NT_GNU_BUILD_ID && name_size == 4 && memcmp(name, "GNU", 4) == 0 &&
+            size <= BUILD_ID_LIMIT) {
             memcpy(module->module.build_id, id, size);
             module->module.build_id_length = size;
             module->witness_address = address;
@@ -164,7 +174,8 @@ static void read_module(struct code_module *module, const struct memory *memory)
     module->witness_address = module->module.base + offsetof(Elf64_Ehdr, e_shoff);
     for (size_t i = 0; i < image->note_count; i++)
         read_build_id(module, memory, image->notes[i]);
-    module->is_sound = memory_read(memory, module->witness_address, module->witness, sizeof module->witness);
+    module->is_sound =
+        memory_read(memory, module->witness_address, module->witness, sizeof module->witness);
 }
 
 static struct code_region *search(const struct address_space *space, uint64_t address)
@@ -208,12 +219,14 @@ bool address_space_check(struct address_space *space)
     uint8_t found[CHECK_LIMIT][sizeof space->used.items[0]->witness];
     size_t count = MIN(space->used.count, CHECK_LIMIT);
     for (size_t i = 0; i < count; i++)
-        ranges[i] = (struct memory_range){space->used.items[i]->witness_address, sizeof found[i], found[i], 0};
+        ranges[i] = (struct memory_range){space->used.items[i]->witness_address, sizeof found[i],
+                                          found[i], 0};
     memory_gather(&space->process->memory, ranges, count);
     bool holds = true;
     for (size_t i = 0; i < count; i++) {
         struct code_module *module = space->used.items[i];
-        module->is_sound = ranges[i].copied == sizeof found[i] && memcmp(found[i], module->witness, sizeof found[i]) == 0;
+        module->is_sound = ranges[i].copied == sizeof found[i] &&
+                           memcmp(found[i], module->witness, sizeof found[i]) == 0;
         holds &= module->is_sound;
     }
     space->used.count = 0;

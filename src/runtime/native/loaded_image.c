@@ -51,9 +51,15 @@ bool loaded_image_init(struct loaded_image *image, const struct memory *memory, 
             image->writable[image->writable_count++] =
                 (struct image_segment){image->bias + header->p_vaddr, header->p_memsz};
     }
-    for (const Elf64_Phdr *header = headers; header < headers + file.e_phnum; header++)
+    for (const Elf64_Phdr *header = headers; header < headers + file.e_phnum; header++) {
         if (header->p_type == PT_DYNAMIC)
             read_dynamic(image, base, header);
+        else if (header->p_type == PT_GNU_EH_FRAME)
+            image->unwind_index = image->bias + header->p_vaddr;
+        else if (header->p_type == PT_NOTE && image->note_count < IMAGE_SEGMENT_LIMIT)
+            image->notes[image->note_count++] =
+                (struct image_segment){image->bias + header->p_vaddr, header->p_memsz};
+    }
     return loaded;
 }
 

@@ -17,6 +17,9 @@ struct loaded_image {
         uint64_t start, length;
     } writable[IMAGE_SEGMENT_LIMIT]; /* Data and bss. */
     size_t writable_count;
+    struct image_segment notes[IMAGE_SEGMENT_LIMIT];
+    size_t note_count;
+    uint64_t unwind_index;                       /* .eh_frame_hdr, or 0. */
     uint64_t symbols, names, gnu_hash, old_hash; /* The dynamic symbol table, or 0. */
 };
 

@@ -46,6 +46,7 @@ struct python_layout {
     int32_t thread_status;
     int32_t status_active; /* A mask. */
     int32_t cframe_frame;
+    int32_t cframe_previous; /* Where nothing else of a call is on the C stack. */
 
     int32_t frame_previous;
     int32_t frame_code;

@@ -70,6 +70,8 @@ stack_id python_name_stack(struct python_naming_request *request, const struct p
     for (; depth < stack->count; depth++) {
         const struct python_frame *frame = &stack->frames[stack->count - 1 - depth];
         frame_id named = 0;
+        if (request->before_entry && frame->flags & PYTHON_FRAME_ENTRY)
+            node = request->before_entry(request->context, node, frame);
         if (depth >= request->confirmed && python_codes_is_doubted(request->codes, frame)) {
             node = add_marker(tables, node, MARKER_UNKNOWN);
             continue;

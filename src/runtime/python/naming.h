@@ -29,7 +29,10 @@ struct python_naming_request {
     /* Frames nearer the leaf than this many are not named if their code is in doubt. */
     size_t confirmed;
     struct python_memo *memo; /* If it did the refresh; else NULL. Its root is always the same. */
-    bool unnamed;             /* Out: a frame was unknown for another reason than doubt. */
+                              /* Optional: adds what goes above a frame that was entered from C. */
+    stack_id (*before_entry)(void *context, stack_id node, const struct python_frame *entry);
+    void *context;
+    bool unnamed; /* Out: a frame was unknown for another reason than doubt. */
 };
 
 /*

@@ -8,7 +8,8 @@
 enum {
     FRAME_HEAD_LIMIT = 128,
     SEARCH_REACH = 2048,
-    SHIM_RUN_LIMIT = 16
+    SHIM_RUN_LIMIT = 16,
+    FIRST_MINOR_WITH_ANCHORS = 10,
 };
 
 uint64_t python_walker_field(const struct python_walker *walker, uint64_t address, size_t size)
@@ -111,6 +112,8 @@ static bool walk_chain(const struct python_walker *walker, uint64_t address,
             stack->count++;
         else if (stack->count > first)
             frame[-1].flags |= PYTHON_FRAME_ENTRY;
+        if (shims == 1 && stack->count > first)
+            frame[-1].anchor = frame->address;
     }
     return stack->count == first || stack->frames[stack->count - 1].flags & PYTHON_FRAME_ENTRY;
 }
@@ -132,6 +135,32 @@ static bool walk_from_below(const struct python_walker *walker, uint64_t leaf,
             return stack->count > first;
     }
     return false;
+}
+
+/*
+ * In 3.10 and 3.11 each evaluator links a cframe. It does that and links its frame at different
+ * instructions, so the innermost of either may be spare. The last cframe is in the thread state.
+ */
+static void anchor_by_cframes(const struct python_walker *walker, uint64_t state,
+                              struct python_stack *stack, size_t first)
+{
+    const struct python_layout *layout = walker->layout;
+    uint64_t cframe = pointer_at(walker, state, layout->thread_cframe);
+    size_t entries = 0;
+    size_t cframes = 0;
+    for (size_t i = first; i < stack->count; i++)
+        entries += (stack->frames[i].flags & PYTHON_FRAME_ENTRY) != 0;
+    for (uint64_t at = cframe;
+         cframes <= entries && (at = pointer_at(walker, at, layout->cframe_previous));)
+        cframes++;
+    if (cframes > entries && !stack->cut)
+        cframe = pointer_at(walker, cframe, layout->cframe_previous);
+    for (size_t i = first; i < stack->count; i++) {
+        if (!(stack->frames[i].flags & PYTHON_FRAME_ENTRY) || entries-- > cframes)
+            continue;
+        stack->frames[i].anchor = cframe;
+        cframe = pointer_at(walker, cframe, layout->cframe_previous);
+    }
 }
 
 static bool holds_gil(const struct python_walker *walker, uint64_t state)
@@ -238,6 +267,9 @@ enum python_walk_result python_walk(const struct python_walker *walker,
             return PYTHON_WALK_BROKEN;
         if (stack->count > first)
             mark_collection(walker, state, stack, first);
+        if (walker->wants_anchors && layout->cframe_previous >= 0)
+            anchor_by_cframes(walker, state->address, stack, first);
+        stack->has_anchors = layout->minor >= FIRST_MINOR_WITH_ANCHORS;
     }
     /* Each interpreter counts for itself, so the address tells the counts apart. */
     if (state_count == 1 && layout->interpreter_code_generation >= 0)

@@ -14,7 +14,8 @@ struct python_walker {
     const uint8_t *(*view)(void *context, uint64_t address, size_t length);
     /* The thread may have run during the copy. The result then needs python_settle_stack. */
     bool moving;
-    bool runnable; /* It was not asleep. */
+    bool runnable;      /* It was not asleep. */
+    bool wants_anchors; /* Also where they take more reads. */
 };
 
 /* A PyThreadState. A thread has one for each interpreter that it has entered. */
@@ -40,6 +41,7 @@ struct python_frame {
     uint64_t instruction; /* An address; before 3.11, a signed offset in bytes. */
     uint64_t function;    /* From 3.11. */
     uint64_t stack_top;   /* From 3.11: where the frame saved it, or 0. */
+    uint64_t anchor;      /* Of an entry: an address in the C frame of its evaluator, or 0. */
     uint32_t bytecode_index;
     uint32_t flags;
 };
@@ -50,6 +52,7 @@ struct python_stack {
     size_t capacity;
     size_t count;
     bool cut; /* There are more frames towards the root than there was room for. */
+    bool has_anchors;
     bool holds_gil;
     bool collecting;          /* Garbage, in a version that does not say from which frame. */
     uint64_t code_generation; /* Unchanged only if no code was freed; 0 if that is not known. */

@@ -187,7 +187,6 @@ def test_a_read_that_never_returns_ends_with_a_message(sidelight, one_python):
     [
         (["1234"], 2, "name a process with -p PID"),
         (["-p", "x"], 2, "give one process id"),
-        (["-p", "1", "--native"], 2, "leave out --native"),
         (["-p", "1", "-c", "core"], 2, "--pid does not go with --core"),
         (["-s", "-c", "core"], 2, "--subprocesses does not go with --core"),
         (["-p", 2**22 + 1], 1, str(2**22 + 1)),

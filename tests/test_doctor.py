@@ -60,9 +60,9 @@ def test_the_json(sidelight, job, one_python):
         "stand_in": False,
         "can_profile": True,
         "problem": None,
-        "records": ["python_frames"],
+        "records": ["python_frames", "native_frames"],
     }
-    assert [name for name in MEANS if means[name]["used"]] == ["memory"]
+    assert [name for name in MEANS if means[name]["used"]] == ["memory", "ptrace"]
     for verdict in means.values():
         assert list(verdict) == ["permitted", "used", "purpose", "detail", "causes", "fixes"]
 

@@ -178,6 +178,8 @@ static void add_findings(struct page *page, const struct patient *patient)
             page, GREEN,
             patient->is_stand_in
                 ? "Python frames will be recorded if the job is started with `sidelight run --`"
+            : patient->verdicts[MEANS_PTRACE].permitted
+                ? "Python frames will be recorded, and native ones with --native"
                 : "Python frames will be recorded");
     }
     if (!patient->examined)

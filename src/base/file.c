@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/scope.h"
@@ -47,4 +48,16 @@ bool file_load(int directory, const char *path, size_t limit, struct buffer *con
             return got >= 0;
     }
     return true;
+}
+
+int file_reopen_regular(int located)
+{
+    SCOPED_CLOSE int owned = located;
+    struct stat status;
+    if (owned < 0 || fstat(owned, &status) != 0 || !S_ISREG(status.st_mode))
+        return -1;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", owned);
+    /* Without O_NONBLOCK, a lease on the file would make us wait. */
+    return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }

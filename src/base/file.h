@@ -9,3 +9,9 @@ bool file_write(int descriptor, const void *data, size_t length);
 
 /* Replaces `contents` with the first `limit` bytes of the file at `path`, as openat finds it. */
 bool file_load(int directory, const char *path, size_t limit, struct buffer *contents);
+
+/*
+ * Opens for reading what was opened with O_PATH, if it is a regular file: opening a pipe or a
+ * device could block or do harm. Closes `located`, which may be -1.
+ */
+int file_reopen_regular(int located);

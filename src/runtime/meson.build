@@ -1,10 +1,31 @@
+# libdw's pkg-config file would add the compressors of libdwfl, which we do not use.
+libraries += [
+  compiler.find_library('dw', static: static),
+  dependency('libelf', static: static),
+  dependency('liblzma', static: static),
+  compiler.find_library('iberty', static: true),
+]
+
 sources += files(
   'join.c',
   'native/address_space.c',
+  'native/cython.c',
+  'native/debug_info.c',
+  'native/demangling.c',
+  'native/dwarf_lines.c',
+  'native/dwarf_sections.c',
   'native/eh_frame.c',
+  'native/elf_file.c',
+  'native/fault_guard.c',
   'native/loaded_image.c',
+  'native/module_files.c',
   'native/native_stack.c',
+  'native/perf_map.c',
+  'native/plt.c',
   'native/registers.c',
+  'native/symbol_table.c',
+  'native/symbols.c',
+  'native/unpacking.c',
   'native/unwind_rule.c',
   'native/unwinder.c',
   'python/attributes.c',

@@ -96,3 +96,8 @@ bool root_load_file(const struct process *process, const char *path, size_t limi
     SCOPED_FREE char *again = heap_format("/proc/self/fd/%d", file);
     return file_load(AT_FDCWD, again, limit, contents);
 }
+
+int root_open_file(const struct process *process, const char *path)
+{
+    return file_reopen_regular(find(process, path));
+}

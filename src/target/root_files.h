@@ -12,3 +12,6 @@ bool root_has_file(const struct process *process, const char *path);
 /* As file_load, for a regular file only: opening a pipe or a device could block or do harm. */
 bool root_load_file(const struct process *process, const char *path, size_t limit,
                     struct buffer *contents);
+
+/* A descriptor for reading a regular file, or -1. */
+int root_open_file(const struct process *process, const char *path);

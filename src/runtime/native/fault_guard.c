@@ -1,0 +1,52 @@
+#include "runtime/native/fault_guard.h"
+
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+
+static _Thread_local sigjmp_buf *volatile way_out;
+static struct sigaction former_bus_action, former_segv_action;
+
+static void on_fault(int number, siginfo_t *details, void *registers)
+{
+    (void)registers;
+    bool was_sent = details->si_code <= 0;
+    if (way_out && !was_sent)
+        siglongjmp(*way_out, 1);
+    /* A real fault happens again on return. */
+    sigaction(number, number == SIGBUS ? &former_bus_action : &former_segv_action, NULL);
+    if (was_sent)
+        raise(number);
+}
+
+static void install(void)
+{
+    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER};
+    sigaction(SIGBUS, &action, &former_bus_action);
+    sigaction(SIGSEGV, &action, &former_segv_action);
+}
+
+bool fault_guard_run(void (*work)(void *context), void *context)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install);
+
+    /* The kernel kills a thread that faults with the signal blocked. */
+    sigset_t faults, mask;
+    sigemptyset(&faults);
+    sigaddset(&faults, SIGBUS);
+    sigaddset(&faults, SIGSEGV);
+    pthread_sigmask(SIG_UNBLOCK, &faults, &mask);
+
+    sigjmp_buf here;
+    sigjmp_buf *volatile outer = way_out;
+    volatile bool finished = false;
+    if (sigsetjmp(here, 0) == 0) {
+        way_out = &here;
+        work(context);
+        finished = true;
+    }
+    way_out = outer;
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    return finished;
+}

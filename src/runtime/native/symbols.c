@@ -1,0 +1,362 @@
+/*
+ * Acquiring a module only finds and maps its files, for which the process is needed. Indexing and
+ * unpacking wait for the first lookup. Whatever touches a mapped file runs under the fault guard,
+ * and a fault costs the source that was being read: the symbol tables, or DWARF.
+ */
+#include "runtime/native/symbols.h"
+
+#include "base/heap.h"
+#include "base/scope.h"
+#include "base/text.h"
+#include "runtime/native/cython.h"
+#include "runtime/native/debug_info.h"
+#include "runtime/native/demangling.h"
+#include "runtime/native/fault_guard.h"
+#include "runtime/native/module_files.h"
+#include "runtime/native/plt.h"
+#include "runtime/native/symbol_table.h"
+#include "runtime/native/unpacking.h"
+#include "target/root_files.h"
+
+/* For all that is unpacked or copied. Lines must leave room for names, which matter more. */
+#define COPY_BUDGET (36 * MIB)
+#define KEPT_FOR_NAMES (8 * MIB)
+
+enum {
+    IDLE_LIMIT = 16, /* Files kept for the next of a series of short processes. */
+    GENERATED_FILE_LIMIT = 16
+};
+
+/* In the order of searching. */
+enum table {
+    TABLE_OWN,
+    TABLE_DEBUG,
+    TABLE_DYNAMIC,
+    TABLE_MINI,
+    TABLE_COUNT
+};
+
+struct generated_file {
+    char *path;
+    struct cython_lines lines;
+};
+
+struct symbol_file {
+    struct symbol_store *store;
+    size_t users;
+    struct native_module module; /* Without its image. */
+    pid_t pid;                   /* The latest user, in whose root sources are looked for. */
+    uint64_t start_time;
+    size_t copied; /* Its share of the budget. */
+
+    struct elf_file own, debug, shared_debug, mini;
+    struct symbol_table tables[TABLE_COUNT];
+    bool is_lost[TABLE_COUNT], is_dwarf_lost, has_tried_mini;
+    struct debug_info *dwarf;
+    VECTOR(struct generated_file) generated;
+};
+
+struct symbol_store {
+    VECTOR(struct symbol_file *) files;
+    size_t copied;
+
+    /* The latest answer. */
+    struct debug_place found[SYMBOL_PLACE_LIMIT];
+    struct buffer names[SYMBOL_PLACE_LIMIT], symbol;
+};
+
+static size_t budget_left(const struct symbol_file *file)
+{
+    return COPY_BUDGET - file->store->copied;
+}
+
+static void spend(struct symbol_file *file, size_t size)
+{
+    file->copied += size;
+    file->store->copied += size;
+}
+
+static void unload(struct symbol_file *file)
+{
+    debug_info_destroy(file->dwarf);
+    file->dwarf = NULL;
+    for (size_t i = 0; i < TABLE_COUNT; i++)
+        symbol_table_deinit(&file->tables[i]);
+    elf_file_deinit(&file->own);
+    elf_file_deinit(&file->debug);
+    elf_file_deinit(&file->shared_debug);
+    elf_file_deinit(&file->mini);
+    file->store->copied -= file->copied;
+    file->copied = 0;
+}
+
+static void destroy_file(struct symbol_file *file)
+{
+    unload(file);
+    VECTOR_EACH (generated, &file->generated) {
+        free(generated->path);
+        cython_lines_deinit(&generated->lines);
+    }
+    VECTOR_DEINIT(&file->generated);
+    free(file->module.path);
+    free(file);
+}
+
+struct symbol_store *symbol_store_create(void)
+{
+    return heap_allocate(1, sizeof(struct symbol_store));
+}
+
+void symbol_store_destroy(struct symbol_store *store)
+{
+    if (!store)
+        return;
+    VECTOR_EACH (file, &store->files)
+        destroy_file(*file);
+    VECTOR_DEINIT(&store->files);
+    for (size_t i = 0; i < SYMBOL_PLACE_LIMIT; i++) {
+        buffer_deinit(&store->found[i].file);
+        buffer_deinit(&store->names[i]);
+    }
+    buffer_deinit(&store->symbol);
+    free(store);
+}
+
+static bool has_dwarf(const struct elf_file *file)
+{
+    return elf_file_named_contents(file, ".debug_info").length;
+}
+
+static const struct elf_file *dwarf_holder(const struct symbol_file *file)
+{
+    return file->debug.data ? &file->debug : &file->own;
+}
+
+struct opening {
+    struct symbol_file *file;
+    struct module_search search;
+};
+
+static void open_files(void *context)
+{
+    const struct opening *opening = context;
+    struct symbol_file *file = opening->file;
+    module_find_file(&opening->search, &file->own);
+    if (!has_dwarf(&file->own))
+        module_find_debug_file(&opening->search, &file->own, &file->debug);
+    module_find_shared_debug_file(&opening->search, dwarf_holder(file), &file->shared_debug);
+    symbol_table_init(&file->tables[TABLE_OWN], &file->own, SHT_SYMTAB);
+    symbol_table_init(&file->tables[TABLE_DEBUG], &file->debug, SHT_SYMTAB);
+    symbol_table_init(&file->tables[TABLE_DYNAMIC], &file->own, SHT_DYNSYM);
+}
+
+static struct symbol_file *create_file(struct symbol_store *store, const struct process *process,
+                                       const struct native_module *module)
+{
+    struct symbol_file *file = heap_allocate(1, sizeof *file);
+    *file = (struct symbol_file){.store = store, .module = *module};
+    file->module.path = heap_copy_string(module->path);
+    file->module.image = (struct loaded_image){0};
+    if (!fault_guard_run(open_files, &(struct opening){file, {process, module}}))
+        unload(file);
+    struct symbol_table *dynamic = &file->tables[TABLE_DYNAMIC];
+    if (!dynamic->symbols.length)
+        spend(file, symbol_table_copy(dynamic, &module->image, budget_left(file)));
+    return file;
+}
+
+static bool is_same_module(const struct native_module *one, const struct native_module *other)
+{
+    return one->device == other->device && one->inode == other->inode &&
+           one->build_id_length == other->build_id_length &&
+           memcmp(one->build_id, other->build_id, one->build_id_length) == 0 &&
+           strcmp(one->path, other->path) == 0;
+}
+
+struct symbol_file *symbol_file_acquire(struct symbol_store *store, const struct process *process,
+                                        const struct native_module *module)
+{
+    struct symbol_file *file = NULL;
+    VECTOR_EACH (known, &store->files)
+        if (is_same_module(&(*known)->module, module))
+            file = *known;
+    if (!file) {
+        file = create_file(store, process, module);
+        VECTOR_PUSH(&store->files, file);
+    }
+    file->users++;
+    file->pid = process->pid;
+    file->start_time = proc_read_start_time(process->directory);
+    return file;
+}
+
+void symbol_file_release(struct symbol_file *file)
+{
+    if (!file || --file->users)
+        return;
+    /* Without a build id a file could be rewritten unnoticed, and one not found may be yet. */
+    struct symbol_store *store = file->store;
+    size_t idle = 0, kept = 0;
+    for (size_t i = 0; i < store->files.count; i++) {
+        struct symbol_file *each = store->files.items[i];
+        if (each->users || (each->own.data && each->module.build_id_length && ++idle <= IDLE_LIMIT))
+            store->files.items[kept++] = each;
+        else
+            destroy_file(each);
+    }
+    store->files.count = kept;
+}
+
+struct question {
+    struct symbol_file *file;
+    uint64_t address;
+    enum table table;
+    bool is_stub;
+    size_t count; /* Of places from DWARF. */
+};
+
+/* A file that is copied over keeps its inode, and our mapping then shows the new contents. */
+static bool is_rewritten(const struct symbol_file *file, const struct elf_file *elf)
+{
+    return elf->build_id.length && file->module.build_id_length &&
+           !elf_file_has_build_id(elf, file->module.build_id, file->module.build_id_length);
+}
+
+static void load_mini_debug_info(struct symbol_file *file)
+{
+    file->has_tried_mini = true;
+    if (unpack_mini_debug_info(&file->own, budget_left(file), &file->mini) &&
+        symbol_table_init(&file->tables[TABLE_MINI], &file->mini, SHT_SYMTAB))
+        spend(file, file->mini.length);
+    else
+        elf_file_deinit(&file->mini);
+}
+
+static void ask_table(void *context)
+{
+    struct question *question = context;
+    struct symbol_file *file = question->file;
+    struct symbol_table *table = &file->tables[question->table];
+    if (is_rewritten(file, question->table == TABLE_DEBUG ? &file->debug : &file->own))
+        return;
+    if (question->table == TABLE_MINI && !file->has_tried_mini)
+        load_mini_debug_info(file);
+    const char *symbol = symbol_table_find(table, question->address);
+    if (!symbol && question->table == TABLE_DYNAMIC) {
+        symbol = plt_target(&file->own, table, question->address);
+        question->is_stub = symbol;
+    }
+    if (symbol)
+        demangle(symbol, &file->store->symbol);
+}
+
+static void ask_dwarf(void *context)
+{
+    struct question *question = context;
+    struct symbol_file *file = question->file;
+    struct symbol_store *store = file->store;
+    if (is_rewritten(file, dwarf_holder(file)) || (!file->dwarf && !has_dwarf(dwarf_holder(file))))
+        return;
+    if (!file->dwarf) {
+        file->dwarf = debug_info_create();
+        size_t limit = MAX(budget_left(file), KEPT_FOR_NAMES) - KEPT_FOR_NAMES;
+        spend(file, debug_info_load(file->dwarf, dwarf_holder(file), &file->shared_debug, limit));
+    }
+    size_t count =
+        debug_info_lookup(file->dwarf, question->address, store->found, SYMBOL_PLACE_LIMIT);
+    for (size_t i = 0; i < count; i++)
+        demangle(store->found[i].symbol ? store->found[i].symbol : "", &store->names[i]);
+    question->count = count;
+}
+
+static int open_source(const struct symbol_file *file, const char *path)
+{
+    struct process process;
+    struct error error;
+    bool is_there = process_init(&process, file->pid, &error) &&
+                    proc_read_start_time(process.directory) == file->start_time;
+    int descriptor = is_there ? root_open_file(&process, path) : -1;
+    process_deinit(&process);
+    return descriptor;
+}
+
+static const struct cython_lines *lines_of(struct symbol_file *file, const char *path)
+{
+    VECTOR_EACH (generated, &file->generated)
+        if (strcmp(generated->path, path) == 0)
+            return &generated->lines;
+    if (file->generated.count == GENERATED_FILE_LIMIT)
+        return NULL;
+    VECTOR_PUSH(&file->generated, (struct generated_file){heap_copy_string(path)});
+    struct cython_lines *lines = &file->generated.items[file->generated.count - 1].lines;
+    cython_lines_load(lines, open_source(file, path));
+    return lines;
+}
+
+static void move_to_cython_source(struct symbol_file *file, struct symbol_place *place)
+{
+    const struct cython_lines *lines = place->line ? lines_of(file, place->file) : NULL;
+    const char *source = lines ? cython_lines_find(lines, place->line, &place->line) : NULL;
+    if (!source)
+        return;
+    place->file = source;
+    const char *first = cython_lines_find(lines, place->first_line, &place->first_line);
+    if (!first || strcmp(first, source) != 0)
+        place->first_line = 0;
+}
+
+static size_t fill_places(struct symbol_file *file, size_t found_count, struct symbol_place *places)
+{
+    struct symbol_store *store = file->store;
+    size_t count = 0;
+    for (size_t i = 0; i < found_count; i++) {
+        const struct debug_place *found = &store->found[i];
+        struct buffer *name = &store->names[i];
+        if (!name->length)
+            continue;
+        bool is_wrapper = strstr(name->data, "__pyx_pw_");
+        bool is_cython = cython_restore_name(name, text_base_name(file->module.path));
+        struct symbol_place place = {name->data, found->file.length ? found->file.data : NULL,
+                                     found->line, found->first_line, i + 1 < found_count};
+        if (is_cython)
+            move_to_cython_source(file, &place);
+        /* Cython's wrapper and the body that it calls are one function to their author. */
+        if (is_wrapper && count && strcmp(places[count - 1].name, place.name) == 0)
+            places[count - 1].inlined = place.inlined;
+        else
+            places[count++] = place;
+    }
+    return count;
+}
+
+size_t symbol_file_lookup(struct symbol_file *file, uint64_t address,
+                          struct symbol_place places[static SYMBOL_PLACE_LIMIT])
+{
+    struct symbol_store *store = file->store;
+    struct question question = {file, address};
+    buffer_truncate(&store->symbol, 0);
+    for (; question.table < TABLE_COUNT && !store->symbol.length; question.table++) {
+        if (file->is_lost[question.table] || fault_guard_run(ask_table, &question))
+            continue;
+        file->is_lost[question.table] = true;
+        buffer_truncate(&store->symbol, 0);
+    }
+    if (question.is_stub && store->symbol.length)
+        buffer_add_string(&store->symbol, "@plt");
+    else if (!file->is_dwarf_lost)
+        file->is_dwarf_lost = !fault_guard_run(ask_dwarf, &question);
+
+    if (!question.count) {
+        struct debug_place *only = &store->found[question.count++];
+        buffer_truncate(&only->file, 0);
+        only->line = only->first_line = 0;
+        buffer_truncate(&store->names[0], 0);
+    }
+    /* The symbol tables name the function, so that its name is the same with and without DWARF. */
+    struct buffer *outermost = &store->names[question.count - 1];
+    if (store->symbol.length) {
+        buffer_truncate(outermost, 0);
+        buffer_add_string(outermost, store->symbol.data);
+    }
+    return outermost->length ? fill_places(file, question.count, places) : 0;
+}

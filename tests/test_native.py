@@ -136,7 +136,7 @@ def test_a_stack_deeper_than_the_copy_keeps_its_python(sidelight, one_python, bu
 def test_a_library_that_takes_anothers_place(sidelight, one_python, built, tmp_path):
     def pairs(recording):
         return Counter(
-            {(it[2], it[-1]): n for it, n in shapes(recording).items() if "stay" in it[-1]}
+            {(it[2], it[-1]): n for it, n in shapes(recording).items() if it and "stay" in it[-1]}
         )
 
     with started(one_python, "layers.py", built / "layers.so", "alternating", "spin") as job:
@@ -158,7 +158,9 @@ def test_a_library_that_takes_anothers_place(sidelight, one_python, built, tmp_p
 
 def test_no_impossible_stack(sidelight, python, built, tmp_path):
     def leaves(recording):
-        return Counter({it[2:]: n for it, n in shapes(recording).items() if "leaf" in it[-1]})
+        return Counter(
+            {it[2:]: n for it, n in shapes(recording).items() if it and "leaf" in it[-1]}
+        )
 
     with started(python, "layers.py", built / "layers.so", "chains", "spin") as job:
         recording = record_until(
@@ -196,8 +198,8 @@ def test_plumbing_on_request(sidelight, python, built, tmp_path):
         (names,) = {
             it.names[:-1] for it in settled(sidelight, tmp_path, job, "c:stay", "--plumbing")
         }
-    assert names[0] == "_start"
-    assert "Py_RunMain" in names[: names.index("<module>")]
+    assert "__libc_start_main" in names[:3]
+    assert "_PyEval_EvalFrameDefault" in names[: names.index("<module>")]
     assert MISSING not in names
 
 

@@ -7,6 +7,7 @@
 
 #define SHORTEST_PATIENCE (2 * MILLISECOND)
 #define LONGEST_PATIENCE (20 * MILLISECOND)
+#define SINGLE_STOP_PATIENCE (200 * MILLISECOND)
 
 /* From a look to the copy, at the least. */
 #define WAKE_TIME (20 * MICROSECOND)
@@ -193,7 +194,9 @@ static void capture_from_here(struct sampler *sampler, struct capture *capture, 
     if (!capture_judge(capture))
         return;
     if (sampler->ptrace) {
-        const char *obstacle = ptrace_engine_capture(sampler->ptrace, capture, patience(sampler));
+        /* On a crowded machine it needs a turn on a CPU to stop, and it will stop in any case. */
+        uint64_t wait = sampler->interval ? LONGEST_PATIENCE : SINGLE_STOP_PATIENCE;
+        const char *obstacle = ptrace_engine_capture(sampler->ptrace, capture, wait);
         sampler->fallback_reason = obstacle ? obstacle : sampler->fallback_reason;
         if (capture->result != CAPTURE_PENDING)
             return;

@@ -18,9 +18,9 @@ struct weave {
     bool owes_marker; /* For a cut. */
 };
 
-static const char *function_name(const struct tables *tables, struct native_place place)
+static const char *name_of(const struct tables *tables, frame_id frame)
 {
-    return tables_string(tables, tables->frames.items[place.frames[0]].name);
+    return tables_string(tables, tables->frames.items[frame].name);
 }
 
 static bool starts_with_any(const char *text, const char *const *prefixes)
@@ -57,6 +57,7 @@ static bool passes_on_calls(const char *name)
                                            "_PyFunction_Vectorcall",
                                            "PyCFunction_Call",
                                            "cfunction_",
+                                           "object_vacall",
                                            "method_vectorcall",
                                            "wrapper_call",
                                            "wrapperdescr_call",
@@ -79,11 +80,11 @@ static bool is_plumbing(const struct weave *weave, struct native_place place, bo
     if (weave->region == ABOVE_PYTHON)
         return is_interpreter(weave->join, place.module) ||
                starts_with_any(text_base_name(place.module->path), starters) ||
-               strcmp(function_name(weave->tables, place), "_start") == 0;
+               strcmp(name_of(weave->tables, place.frames[0]), "_start") == 0;
     if (!is_interpreter(weave->join, place.module))
         return false;
     return weave->region == AMID_PYTHON ||
-           (place.has_symbol ? passes_on_calls(function_name(weave->tables, place)) : !is_leaf);
+           (place.has_symbol ? passes_on_calls(name_of(weave->tables, place.frames[0])) : !is_leaf);
 }
 
 static stack_id pay_marker(struct weave *weave, stack_id node)
@@ -108,8 +109,10 @@ static stack_id add_native(struct weave *weave, stack_id node, size_t last)
         if (is_plumbing(weave, place, !weave->left))
             continue;
         node = pay_marker(weave, node);
+        bool filters = !join->shows_plumbing && is_interpreter(join, place.module);
         for (size_t i = 0; i < place.count; i++)
-            node = tables_add_stack(weave->tables, node, place.frames[i]);
+            if (!filters || !passes_on_calls(name_of(weave->tables, place.frames[i])))
+                node = tables_add_stack(weave->tables, node, place.frames[i]);
     }
     weave->owes_marker = false;
     return node;
@@ -136,7 +139,7 @@ static bool is_evaluator(const struct join *join, const struct tables *tables, s
     struct native_place place =
         native_name(join->context, join->space, join->native.frames[index].address);
     return is_interpreter(join, place.module) &&
-           strcmp(function_name(tables, place), EVALUATOR) == 0;
+           strcmp(name_of(tables, place.frames[0]), EVALUATOR) == 0;
 }
 
 /* What lies below the interpreter's innermost frame is below every Python frame too. */

@@ -19,6 +19,10 @@ volatile int spins, released;
 
 WHOLE void STAY(void)
 {
+#if defined(__x86_64__)
+    /* The kernel does not show a sleeper's, and libffi's frames are found through it. */
+    __asm__ volatile("" ::: "rbp");
+#endif
     while (!released)
         if (!spins)
             usleep(100000000);

@@ -36,7 +36,6 @@ void address_space_deinit(struct address_space *space);
 const struct code_region *address_space_find(struct address_space *space, uint64_t address);
 
 /*
- * Whether the modules that were found since the last call are all still in place. If not, what was
- * found must be looked up again.
+ * Whether the modules that were found since the last call are all still in place.
  */
 bool address_space_check(struct address_space *space);

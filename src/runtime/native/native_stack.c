@@ -94,17 +94,18 @@ struct native_stack native_unwind(struct native_context *context, struct address
                                   const struct native_copy *copy)
 {
     struct unwinder unwinder = {copy->stack_address, (const uint8_t *)copy->stack.data, copy->stack.length, context, find_rule};
+    if (!copy->is_taken)
+        return (struct native_stack){0};
     context->space = space;
-    for (int attempt = 0; attempt < 2 && copy->is_taken; attempt++) {
-        size_t count = DEPTH_LIMIT;
-        enum unwind_end end = unwind(&unwinder, copy->registers, context->frames, &count);
-        /* A return address outside all code is no frame. */
-        if (end == UNWIND_NO_RULE && !address_space_find(space, context->frames[count - 1].address))
-            count--;
-        if (address_space_check(space))
-            return (struct native_stack){context->frames, count, end == UNWIND_ROOT};
-    }
-    return (struct native_stack){0};
+    size_t count = DEPTH_LIMIT;
+    enum unwind_end end = unwind(&unwinder, copy->registers, context->frames, &count);
+    /* A return address outside all code is no frame. */
+    if (end == UNWIND_NO_RULE && !address_space_find(space, context->frames[count - 1].address))
+        count--;
+    /* Nothing tells whether a library was replaced before the copy, or after. */
+    if (!address_space_check(space))
+        return (struct native_stack){0};
+    return (struct native_stack){context->frames, count, end == UNWIND_ROOT};
 }
 
 static void add_frame(struct native_context *context, const char *module, const struct symbol_place *place)

@@ -31,11 +31,11 @@ IN_C = ("c:outer", "c:middle", "c:stay")
 @pytest.fixture(scope="session")
 def built(program, tmp_path_factory):
     folder = tmp_path_factory.mktemp("layers")
-    compile = [program("cc"), "-O2", "-fomit-frame-pointer", "-pthread", TARGETS / "layers.c", "-o"]
-    subprocess.run([*compile, folder / "layers"], check=True)
-    subprocess.run([*compile, folder / "layers.so", "-shared", "-fPIC"], check=True)
+    cc = [program("cc"), "-O2", "-fomit-frame-pointer", "-pthread", TARGETS / "layers.c", "-o"]
+    subprocess.run([*cc, folder / "layers"], check=True)
+    subprocess.run([*cc, folder / "layers.so", "-shared", "-fPIC"], check=True)
     subprocess.run(
-        [*compile, folder / "layers.so.other", "-shared", "-fPIC", "-DSTAY=other_stay"], check=True
+        [*cc, folder / "layers.so.other", "-shared", "-fPIC", "-DSTAY=other_stay"], check=True
     )
     return folder
 
@@ -151,7 +151,7 @@ def test_a_library_that_takes_anothers_place(sidelight, one_python, built, tmp_p
             1000,
         )
     found = pairs(recording)
-    # A library can also be replaced between a copy and our look at the mappings.
+    # One that is new to us can have been replaced between the copy and our first look at it.
     assert found["first", "c:stay"] + found["second", "c:other_stay"] > 0.99 * found.total()
     assert min(found["first", "c:stay"], found["second", "c:other_stay"]) > 100
 
@@ -311,11 +311,11 @@ def test_run_follows_exec_and_exit(sidelight, one_python, tmp_path):
     code = (
         "import os, sys, threading, time\n"
         "def spin():\n"
-        "    end = time.thread_time() + 0.02\n"
-        "    while time.thread_time() < end: pass\n"
         "    left = int(sys.argv[2])\n"
+        "    end = time.thread_time() + (0.02 if left else 1)\n"
+        "    while time.thread_time() < end: pass\n"
         "    if not left: os._exit(7)\n"
-        "    os.execv(sys.executable, [sys.executable, '-c', sys.argv[1], sys.argv[1], str(left - 1)])\n"
+        "    os.execv(sys.executable, [sys.executable, '-c', *sys.argv[1:2] * 2, str(left - 1)])\n"
         "threading.Thread(target=spin).start()\n"
     )
     result = call(

@@ -146,12 +146,10 @@ static bool is_evaluator(const struct join *join, const struct tables *tables, s
 static size_t count_below_interpreter(const struct join *join)
 {
     size_t count = 0;
-    while (
-        count < join->native.count &&
-        !is_interpreter(
-            join,
-            native_name(join->context, join->space, join->native.frames[count++].address).module))
-        continue;
+    for (bool reached = false; !reached && count < join->native.count; count++) {
+        uint64_t address = join->native.frames[count].address;
+        reached = is_interpreter(join, native_name(join->context, join->space, address).module);
+    }
     return count;
 }
 

@@ -25,7 +25,7 @@ WHOLE void STAY(void)
 #endif
     while (!released)
         if (!spins)
-            usleep(100000000);
+            sleep(100);
     released = 0;
 }
 

@@ -11,6 +11,9 @@
 #include "base/scope.h"
 #include "base/text.h"
 
+/* Nothing checks code that has no module, and a library may have come in its place. */
+#define GENERATED_LIFETIME (100 * MILLISECOND)
+
 enum {
     /* An address in no mapping has them read again, but in at most this part of the time. */
     REFRESH_DIVISOR = 10,
@@ -195,7 +198,7 @@ static struct code_region *search(const struct address_space *space, uint64_t ad
 const struct code_region *address_space_find(struct address_space *space, uint64_t address)
 {
     struct code_region *region = search(space, address);
-    if (!region) {
+    if (!region || (!region->module && clock_now() > space->refresh_due + GENERATED_LIFETIME)) {
         refresh(space);
         region = search(space, address);
     }

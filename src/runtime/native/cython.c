@@ -1,13 +1,14 @@
 /*
  * A name is a prefix for the kind of function, each enclosing scope as LENGTH NAME "_", and the
- * function's own name. A `def` has a serial number before that: odd for the wrapper (pw), even for
- * the body (pf), and left out where it would be 0.
+ * function's own name. A `def` becomes a body (pf), a wrapper (pw) and perhaps a generator (gb),
+ * which have consecutive serial numbers before their names. The number 0 is left out.
  */
 #include "runtime/native/cython.h"
 
 #include <ctype.h>
 #include <unistd.h>
 
+#include "base/heap.h"
 #include "base/text.h"
 
 #define DIGITS "0123456789"
@@ -53,10 +54,9 @@ static size_t scope_length(const char *text, enum function_kind kind, bool in_mo
         return length;
     if (kind == WRAPPER)
         return 0;
-    /* `4work_hard` is the third function here or the first in `work`. Classes have capitals. */
-    bool could_be_serial = in_module && length % 2 == 0;
+    /* `4work_hard` is number 4 here, or the first in `work`. Classes have capitals. */
     bool is_special = text_starts_with(rest, "__") && text_ends_with(rest, "__");
-    return !could_be_serial || is_special || isupper((uint8_t)scope[*scope == '_']) ? length : 0;
+    return !in_module || is_special || isupper((uint8_t)scope[*scope == '_']) ? length : 0;
 }
 
 bool cython_restore_name(struct buffer *name, const char *library)
@@ -91,13 +91,30 @@ bool cython_restore_name(struct buffer *name, const char *library)
         buffer_deinit(&restored);
         return false;
     }
-    if (kind == GENERATOR && restored.length && text_starts_with(at, "generator"))
-        buffer_truncate(&restored, restored.length - 1);
-    else
-        buffer_add_string(&restored, at);
+    buffer_add_string(&restored, kind == GENERATOR ? "<genexpr>" : at);
     buffer_deinit(name);
     *name = restored;
     return true;
+}
+
+char *cython_generator_wrapper(const char *name)
+{
+    if (!text_starts_with(name, "__pyx_gb_"))
+        return NULL;
+    const char *scopes = name + strlen("__pyx_gb");
+    const char *last = strrchr(scopes, '_') + 1;
+    unsigned long serial = strtoul(last, NULL, 10);
+    return serial ? heap_format("__pyx_pw%.*s%lu", (int)(last - scopes), scopes, serial - 1) : NULL;
+}
+
+bool cython_is_wrapper(const char *symbol, const char *start)
+{
+    /* In C++ it is inside a mangled name. */
+    const char *found = strstr(symbol, start);
+    if (!found)
+        return false;
+    const char *number = found + (strrchr(start, '_') + 1 - start);
+    return !isdigit((uint8_t)found[strlen(start)]) && !scope_length(number, WRAPPER, true);
 }
 
 /* Each statement's C follows a comment that opens with "FILE":LINE and then quotes the source. */

@@ -10,6 +10,13 @@
  */
 bool cython_restore_name(struct buffer *name, const char *library);
 
+/*
+ * A generator's symbol lacks the name of its `def`, which the wrapper's has. Returns how that
+ * begins, to be freed, or NULL if `name` is no generator.
+ */
+char *cython_generator_wrapper(const char *name);
+bool cython_is_wrapper(const char *symbol, const char *start);
+
 struct cython_mark {
     uint32_t c_line, line;
     uint32_t file; /* An offset in `files`. */

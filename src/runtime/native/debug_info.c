@@ -27,6 +27,12 @@ struct extent {
 
 typedef VECTOR(struct extent) extent_list;
 
+struct open_unit {
+    uint64_t entry;
+    size_t first, end; /* Its functions. */
+    struct line_index lines;
+};
+
 struct debug_info {
     struct dwarf_sections sections, shared_sections;
     struct line_sections lines;
@@ -37,10 +43,7 @@ struct debug_info {
     bool has_all_units;
 
     extent_list functions; /* Of the open units, each unit's together. */
-    struct open_unit {
-        uint64_t entry;
-        size_t first, end;
-    } open_units[OPEN_UNIT_LIMIT];
+    struct open_unit open_units[OPEN_UNIT_LIMIT];
     size_t open_count;
 };
 
@@ -54,7 +57,8 @@ static void close_dwarf(struct debug_info *info)
     dwarf_end(info->dwarf);
     dwarf_end(info->shared);
     info->dwarf = info->shared = NULL;
-    info->open_count = 0;
+    while (info->open_count)
+        line_index_deinit(&info->open_units[--info->open_count].lines);
     VECTOR_DEINIT(&info->functions);
 }
 
@@ -196,8 +200,7 @@ static void list_functions(extent_list *functions, Dwarf_Die *unit)
     }
 }
 
-static bool find_function(struct debug_info *info, Dwarf_Die *unit, uint64_t address,
-                          Dwarf_Die *function)
+static struct open_unit *open_unit(struct debug_info *info, Dwarf_Die *unit)
 {
     struct open_unit *open = info->open_units;
     while (open < info->open_units + info->open_count && open->entry != dwarf_dieoffset(unit))
@@ -208,8 +211,7 @@ static bool find_function(struct debug_info *info, Dwarf_Die *unit, uint64_t add
         open->end = info->functions.count;
         info->open_count++;
     }
-    const struct extent *extent = find_extent(&info->functions, open->first, open->end, address);
-    return extent && dwarf_offdie(info->dwarf, extent->entry, function);
+    return open;
 }
 
 /* `calls` begins with the function. Adds the inlined calls around `address`, and counts all. */
@@ -268,7 +270,9 @@ size_t debug_info_lookup(struct debug_info *info, uint64_t address, struct debug
     Dwarf_Die unit, calls[DEPTH_LIMIT];
     if (!info->dwarf || !find_unit(info, address, &unit))
         return 0;
-    bool has_function = find_function(info, &unit, address, &calls[0]);
+    struct open_unit *open = open_unit(info, &unit);
+    const struct extent *function = find_extent(&info->functions, open->first, open->end, address);
+    bool has_function = function && dwarf_offdie(info->dwarf, function->entry, &calls[0]);
     size_t depth = has_function ? find_calls(calls, address) : 1;
 
     Dwarf_Attribute attribute;
@@ -279,7 +283,7 @@ size_t debug_info_lookup(struct debug_info *info, uint64_t address, struct debug
     uint64_t file = UINT64_MAX;
     uint32_t line = 0;
     if (has_lines)
-        line_program_find(&program, address, &file, &line);
+        line_program_find(&program, &open->lines, address, &file, &line);
 
     /* Each inlined call tells where its caller is. Of too many, the outermost are kept. */
     size_t count = 0;

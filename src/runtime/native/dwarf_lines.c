@@ -5,6 +5,7 @@
 #include "runtime/native/elf_file.h"
 
 #define PROGRAM_LIMIT (64 * MIB)
+#define STRETCH_SIZE (4 * KIB)
 
 struct reader read_dwarf_unit(struct reader *section, unsigned *offset_size)
 {
@@ -115,27 +116,82 @@ static enum step run_one(const struct line_program *program, struct reader *code
     return STEP_QUIET;
 }
 
-bool line_program_find(const struct line_program *program, uint64_t address, uint64_t *file,
-                       uint32_t *line)
+struct machine {
+    struct reader code;
+    struct row row;
+    bool has_begun, is_discarded; /* The sequence of rows. */
+};
+
+struct line_stretch {
+    struct machine start;
+    uint64_t low, high; /* Around the addresses of its rows. */
+};
+
+static const struct row first_row = {.file = 1, .line = 1};
+
+/* Gives the next row and the end of its addresses. */
+static bool next_row(const struct line_program *program, struct machine *machine, struct row *row,
+                     uint64_t *end)
 {
-    const struct row first = {.file = 1, .line = 1};
-    struct row row = first, previous = first;
-    bool has_begun = false, is_discarded = false;
-    for (struct reader code = program->code; reader_remaining(&code);) {
-        enum step step = run_one(program, &code, &row);
+    *row = machine->row;
+    while (reader_remaining(&machine->code)) {
+        enum step step = run_one(program, &machine->code, &machine->row);
         if (step == STEP_QUIET)
             continue;
-        if (!has_begun) {
-            is_discarded = !row.address; /* The linker leaves the code that it drops at 0. */
-        } else if (!is_discarded && previous.address <= address && address < row.address) {
-            *file = previous.file;
-            *line = (uint32_t)previous.line;
+        *end = machine->row.address;
+        if (!machine->has_begun)
+            machine->is_discarded = !*end; /* The linker leaves the code that it drops at 0. */
+        bool is_whole = machine->has_begun && !machine->is_discarded;
+        machine->has_begun = step != STEP_LAST_ROW;
+        if (!machine->has_begun)
+            machine->row = first_row;
+        if (is_whole)
             return true;
+        *row = machine->row;
+    }
+    return false;
+}
+
+static void build_index(const struct line_program *program, struct line_index *index)
+{
+    struct machine machine = {program->code, first_row};
+    struct row row;
+    uint64_t end = 0;
+    do {
+        struct line_stretch stretch = {machine, .low = UINT64_MAX};
+        while (machine.code.position - stretch.start.code.position < STRETCH_SIZE &&
+               next_row(program, &machine, &row, &end)) {
+            stretch.low = MIN(stretch.low, row.address);
+            stretch.high = MAX(stretch.high, end);
         }
-        previous = row;
-        has_begun = step != STEP_LAST_ROW;
-        if (!has_begun)
-            row = first;
+        VECTOR_PUSH(&index->stretches, stretch);
+    } while (reader_remaining(&machine.code));
+}
+
+void line_index_deinit(struct line_index *index)
+{
+    VECTOR_DEINIT(&index->stretches);
+}
+
+bool line_program_find(const struct line_program *program, struct line_index *index,
+                       uint64_t address, uint64_t *file, uint32_t *line)
+{
+    if (!index->stretches.count)
+        build_index(program, index);
+    VECTOR_EACH (stretch, &index->stretches) {
+        if (address < stretch->low || address >= stretch->high)
+            continue;
+        struct machine machine = stretch->start;
+        struct row row;
+        uint64_t end = 0;
+        while (machine.code.position - stretch->start.code.position < STRETCH_SIZE &&
+               next_row(program, &machine, &row, &end)) {
+            if (row.address <= address && address < end) {
+                *file = row.file;
+                *line = (uint32_t)row.line;
+                return true;
+            }
+        }
     }
     return false;
 }

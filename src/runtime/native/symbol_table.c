@@ -35,7 +35,7 @@ void symbol_table_deinit(struct symbol_table *table)
     *table = (struct symbol_table){0};
 }
 
-static size_t symbol_count(const struct symbol_table *table)
+size_t symbol_table_count(const struct symbol_table *table)
 {
     return MIN(table->symbols.length / sizeof(Elf64_Sym), SYMBOL_LIMIT);
 }
@@ -87,7 +87,7 @@ size_t symbol_table_copy(struct symbol_table *table, const struct loaded_image *
     table->symbols = reader_over(table->copy, length);
 
     size_t names_length = 0;
-    for (size_t i = 0; i < symbol_count(table); i++)
+    for (size_t i = 0; i < symbol_table_count(table); i++)
         names_length = MAX(names_length, (size_t)symbol_at(table, i).st_name + LAST_NAME_LIMIT);
     if (names_length > limit - length) {
         symbol_table_deinit(table);
@@ -121,7 +121,7 @@ static size_t bucket_of(const struct symbol_table *table, const Elf64_Sym *symbo
 
 static void build_index(struct symbol_table *table)
 {
-    size_t count = symbol_count(table);
+    size_t count = symbol_table_count(table);
     table->bucket_count = count / SYMBOLS_PER_BUCKET + 2;
     uint32_t *ends = table->bucket_end = heap_allocate(table->bucket_count, sizeof *ends);
     for (size_t i = 0; i < count; i++) {
@@ -171,7 +171,7 @@ static bool is_better(const struct candidate *one, const struct candidate *other
 
 const char *symbol_table_find(struct symbol_table *table, uint64_t address)
 {
-    if (!symbol_count(table))
+    if (!symbol_table_count(table))
         return NULL;
     if (!table->bucket_end)
         build_index(table);
@@ -196,7 +196,7 @@ const char *symbol_table_find(struct symbol_table *table, uint64_t address)
 
 const char *symbol_table_name(const struct symbol_table *table, size_t index)
 {
-    const char *name = index < symbol_count(table)
+    const char *name = index < symbol_table_count(table)
                            ? elf_string(table->names, symbol_at(table, index).st_name)
                            : NULL;
     return name && *name ? name : NULL;

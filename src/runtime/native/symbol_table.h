@@ -24,5 +24,7 @@ void symbol_table_deinit(struct symbol_table *table);
 /* The best name of the function whose extent holds `address`, or NULL. */
 const char *symbol_table_find(struct symbol_table *table, uint64_t address);
 
+size_t symbol_table_count(const struct symbol_table *table);
+
 /* The name of the symbol with this index, or NULL. */
 const char *symbol_table_name(const struct symbol_table *table, size_t index);

@@ -232,6 +232,18 @@ static void load_mini_debug_info(struct symbol_file *file)
         elf_file_deinit(&file->mini);
 }
 
+static void name_cython_generator(const struct symbol_table *table, struct buffer *name)
+{
+    SCOPED_FREE char *start = cython_generator_wrapper(buffer_string(name));
+    for (size_t i = 0; start && i < symbol_table_count(table); i++) {
+        const char *symbol = symbol_table_name(table, i);
+        if (symbol && cython_is_wrapper(symbol, start)) {
+            demangle(symbol, name);
+            return;
+        }
+    }
+}
+
 static void ask_table(void *context)
 {
     struct question *question = context;
@@ -246,8 +258,10 @@ static void ask_table(void *context)
         symbol = plt_target(&file->own, table, question->address);
         question->is_stub = symbol;
     }
-    if (symbol)
-        demangle(symbol, &file->store->symbol);
+    if (!symbol)
+        return;
+    demangle(symbol, &file->store->symbol);
+    name_cython_generator(table, &file->store->symbol);
 }
 
 static void ask_dwarf(void *context)
@@ -267,6 +281,13 @@ static void ask_dwarf(void *context)
     for (size_t i = 0; i < count; i++)
         demangle(store->found[i].symbol ? store->found[i].symbol : "", &store->names[i]);
     question->count = count;
+}
+
+static void lose_dwarf(struct symbol_file *file)
+{
+    debug_info_destroy(file->dwarf);
+    file->dwarf = NULL;
+    file->is_dwarf_lost = true;
 }
 
 static int open_source(const struct symbol_file *file, const char *path)
@@ -343,8 +364,8 @@ size_t symbol_file_lookup(struct symbol_file *file, uint64_t address,
     }
     if (question.is_stub && store->symbol.length)
         buffer_add_string(&store->symbol, "@plt");
-    else if (!file->is_dwarf_lost)
-        file->is_dwarf_lost = !fault_guard_run(ask_dwarf, &question);
+    else if (!file->is_dwarf_lost && !fault_guard_run(ask_dwarf, &question))
+        lose_dwarf(file);
 
     if (!question.count) {
         struct debug_place *only = &store->found[question.count++];

@@ -1,0 +1,529 @@
+"""Names, lines and inlined calls of native frames, from each kind of file, whole or damaged."""
+
+import contextlib
+import json
+import lzma
+import os
+import random
+import re
+import resource
+import shutil
+import struct
+import subprocess
+import sys
+import sysconfig
+import zlib
+from pathlib import Path
+
+import pytest
+import zstandard
+
+from dumps import dump
+from harness import TARGETS, Job, Recorder, call, children_of, wait_for
+
+SOURCES = TARGETS / "symbols"
+UNNAMED = "an offset"
+NAMES = ["hidden", "entry"]
+EXPORTED = [UNNAMED, "entry"]
+NO_BUILD_ID = "-Wl,--build-id=none"
+BUILD_ID = "-Wl,--build-id"
+
+
+def marked(source, *marks):
+    """(name, path, line) for each line whose comment is a name, or a (name, comment) pair's."""
+    lines = (SOURCES / source).read_text().splitlines()
+    found = []
+    for mark in marks:
+        name, comment = (mark, mark) if isinstance(mark, str) else mark
+        ends = (f"/* {comment} */", f"# {comment}")
+        line = next(i for i, text in enumerate(lines, 1) if text.endswith(ends))
+        found.append((name, str(SOURCES / source), line))
+    return found
+
+
+PLACES = marked("plain.c", "innermost", "between", "hidden", "entry")
+
+
+@pytest.fixture
+def tool(program, tmp_path):
+    return lambda name, *words: subprocess.run([program(name), *words], cwd=tmp_path, check=True)
+
+
+@pytest.fixture
+def build(tool, tmp_path):
+    def library(*flags, name="libplain.so", source="plain.c", compiler="cc"):
+        tool(compiler, "-O2", "-shared", "-fPIC", SOURCES / source, "-o", name, *flags)
+        return tmp_path / name
+
+    return library
+
+
+@pytest.fixture
+def split(tool):
+    """Moves a library's symbols and DWARF into another file."""
+
+    def move(library, debug, link=True):
+        debug.parent.mkdir(parents=True, exist_ok=True)
+        tool("objcopy", "--only-keep-debug", library, debug)
+        tool("objcopy", "--strip-all", *[f"--add-gnu-debuglink={debug}"] * link, library)
+
+    return move
+
+
+def await_pause(job, threads=1):
+    def paused():
+        states = [path.read_text() for path in Path(f"/proc/{job.pid}/task").glob("*/wchan")]
+        return sum("pause" in state for state in states) >= threads
+
+    wait_for(paused, "pause()")
+
+
+@pytest.fixture
+def visiting(one_python):
+    @contextlib.contextmanager
+    def visit(*libraries, function="entry", prefix=()):
+        with Job(*prefix, one_python, "-u", SOURCES / "visitor.py", function, *libraries) as job:
+            job.hear()
+            await_pause(job, len(libraries))
+            yield job
+
+    return visit
+
+
+def frames_in(dumped, library):
+    """Leaf first."""
+    ending = f"/{library.name}"
+    frames = [frame for thread in dumped for frame in thread["frames"]]
+    return [frame for frame in frames if (frame["module"] or "").endswith(ending)]
+
+
+def names(frames):
+    return [re.sub(r"^lib.*\.so\+0x[0-9a-f]+$", UNNAMED, frame["name"]) for frame in frames]
+
+
+def places(frames):
+    return [(frame["name"], frame["filename"], frame["line"]) for frame in frames]
+
+
+@pytest.fixture
+def look(sidelight, visiting):
+    def frames(library, **options):
+        with visiting(library, **options) as job:
+            return frames_in(dump(sidelight, "--native", "-p", job.pid), library)
+
+    return frames
+
+
+@pytest.fixture(scope="session")
+def by_path(sidelight, program, tmp_path_factory):
+    """The executable, without the capabilities that open /proc/PID/map_files."""
+    if os.geteuid() != 0:
+        return sidelight
+    script = tmp_path_factory.mktemp("by_path") / "sidelight"
+    drop = f"{program('setpriv')} --bounding-set -all,+sys_ptrace,+dac_override"
+    script.write_text(f'#!/bin/sh\nexec {drop} "{sidelight}" "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
+@pytest.fixture(scope="session")
+def with_mounts(program):
+    """A prefix that runs a shell command in a new mount namespace, and then the job."""
+    if os.geteuid() != 0:
+        pytest.skip("only root can make mounts")
+    unshare = [program("unshare"), "--mount"]
+    return lambda script, *more: [*unshare, *more, "sh", "-ec", f'{script}; exec "$@"', "sh"]
+
+
+def sections(data):
+    """{name: (offset of the header, offset, size)}"""
+    (table,), (count, names_index) = (
+        struct.unpack_from("Q", data, 40),
+        struct.unpack_from("HH", data, 60),
+    )
+    headers = [
+        (at, *struct.unpack_from("I20xQQ", data, at)) for at in range(table, table + 64 * count, 64)
+    ]
+    text = data[headers[names_index][2] :]
+    return {text[name:].partition(b"\0")[0].decode(): (at, *span) for at, name, *span in headers}
+
+
+def replace_section(library, name, contents, flags):
+    data = bytearray(library.read_bytes())
+    header = sections(data)[name][0]
+    struct.pack_into("QQQQ", data, header + 8, flags, 0, len(data), len(contents))
+    library.write_bytes(data + contents)
+
+
+def test_symbol_table(build, look):
+    assert names(look(build())) == NAMES
+
+
+def test_a_stripped_function_does_not_take_its_neighbours_name(build, look, tool):
+    library = build("-fno-toplevel-reorder")
+    listing = subprocess.check_output(["nm", "-S", library], text=True)
+    start, size = (int(n, 16) for n in re.search(r"(\w+) (\w+) t copied", listing).groups())
+    tool("strip", library)
+    frames = look(library, function="aliased")
+    assert names(frames) == [UNNAMED, "entry", UNNAMED, "aliased"]
+    assert start <= int(frames[2]["name"].partition("+")[2], 16) < start + size
+
+
+def test_aliases_and_suffixes(build, look):
+    assert names(look(build(), function="weak")) == [*NAMES, "copied", "aliased"]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-gdwarf-3",
+        "-gdwarf-4",
+        "-gdwarf-5",
+        "-g -gdwarf64",
+        "-g -flto",
+        "-g -ffunction-sections",
+        "-g -Wl,--compress-debug-sections=zlib",
+    ],
+)
+def test_lines_and_inlined_calls(build, look, flags):
+    assert places(look(build(*flags.split()))) == PLACES
+
+
+def test_dwarf_without_a_list_of_units_or_symbols(build, look, tool):
+    library = build("-g")
+    tool("objcopy", "--strip-all", "--keep-section=.debug_*", library)
+    tool("objcopy", "--remove-section=.debug_aranges", library)
+    assert not {".debug_aranges", ".symtab"} & set(sections(library.read_bytes()))
+    assert places(look(library)) == PLACES
+
+
+@pytest.mark.sanitized
+def test_zstandard(build, look):
+    library = build("-g")
+    data = library.read_bytes()
+    _, offset, size = sections(data)[".debug_info"]
+    packed = struct.pack("IIQQ", 2, 0, size, 1) + zstandard.compress(data[offset : offset + size])
+    replace_section(library, ".debug_info", packed, flags=0x800)
+    assert places(look(library)) == PLACES
+
+
+@pytest.mark.sanitized
+def test_dwz(build, look, tool):
+    library, twin = build("-g"), build("-g", "-DHIDDEN=other", name="twin.so")
+    tool("dwz", "-m", "shared.debug", library, twin)
+    assert places(look(library)) == PLACES
+
+    shared = library.with_name("shared.debug")
+    shared.unlink()
+    os.mkfifo(shared)
+    assert names(look(library))[-2:] == NAMES
+
+
+@pytest.mark.parametrize(("build_id", "folder"), [(BUILD_ID, "."), (NO_BUILD_ID, ".debug")])
+def test_debug_link(build, look, split, tmp_path, build_id, folder):
+    library, debug = build("-g", build_id), tmp_path / folder / "plain.debug"
+    split(library, debug)
+    assert places(look(library)) == PLACES
+
+    split(build("-g", build_id, "-DHIDDEN=impostor", name="other.so"), debug)
+    assert names(look(library)) == EXPORTED
+
+    debug.unlink()
+    os.mkfifo(debug)
+    assert names(look(library)) == EXPORTED
+
+
+@pytest.mark.parametrize("side", ["the job's", "ours"])
+def test_build_id_folder(sidelight, build, visiting, split, with_mounts, tmp_path, side):
+    library = build("-g", "-Wl,--build-id=0xabcdef0123456789")
+    split(library, tmp_path / "lib/debug/.build-id/ab/cdef0123456789.debug", link=False)
+    (tmp_path / "work").mkdir()
+    layers = f"lowerdir=/usr/lib,upperdir={tmp_path}/lib,workdir={tmp_path}/work"
+    prefix = with_mounts(f"mount -t overlay -o {layers} overlay /usr/lib")
+    with visiting(library, prefix=prefix if side == "the job's" else ()) as job:
+        ours = prefix if side == "ours" else ()
+        said = call(*ours, sidelight, "dump", "--native", "-p", job.pid).stdout
+    assert f"innermost (plain.c:{PLACES[0][2]})" in said
+
+
+@pytest.mark.sanitized
+def test_mini_debug_info(build, look, tool, tmp_path):
+    library = build()
+    tool("objcopy", "--only-keep-debug", library, "mini")
+    tool("objcopy", "--strip-all", "--keep-symbol=hidden", "mini")
+    (tmp_path / "mini.xz").write_bytes(lzma.compress((tmp_path / "mini").read_bytes()))
+    tool("objcopy", "--strip-all", "--add-section", ".gnu_debugdata=mini.xz", library)
+    assert names(look(library)) == NAMES
+
+
+def test_cpp(build, look):
+    library = build("-g", source="shapes.cpp", compiler="c++")
+    assert places(look(library)) == marked(
+        "shapes.cpp",
+        ("shapes::Box<int>::rest", "rest"),
+        ("shapes::Box<int>::label", "label"),
+        ("entry::{lambda(int)#1}::operator()", "lambda"),
+        "entry",
+    )
+
+
+MANGLED = [
+    ("_ZN7orchard5trees5ripen17h0123456789abcdefE", "orchard::trees::ripen"),
+    ("_ZN7orchard5ripen17h0123456789abcdefE.llvm.42", "orchard::ripen"),
+    (
+        "_ZN42_$LT$a..part..Pear$u20$as$u20$a..Fruit$GT$5ripen17h0123456789abcdefE",
+        "<a::part::Pear as a::Fruit>::ripen",
+    ),
+    ("_RNvNtCs1234_7orchard5trees5ripen", "orchard::trees::ripen"),
+    ("_ZN3net4sendEPKcm.part.1.lto_priv.0", "net::send"),
+    ("_Znonsense", "_Znonsense"),
+    ("read@@VERSION_2", "read"),
+    ("main.(*Server).serve.func1", "main.(*Server).serve.func1"),
+    ("__pyx_fuse_1__pyx_f_3pkg_8libplain_add_up", "add_up"),
+    ("__pyx_pf_8libplain_4work_hard", "work_hard"),
+    ("__pyx_pf_8libplain_4Kiln_fire", "Kiln.fire"),
+    ("__pyx_pw_5other_4Kiln_3fire", "other.Kiln.fire"),
+]
+
+
+@pytest.mark.sanitized
+def test_demangling(sidelight, build, visiting, tool, tmp_path):
+    plain = build()
+    libraries = [tmp_path / f"libplain.{number}.so" for number in range(len(MANGLED))]
+    for (symbol, _), library in zip(MANGLED, libraries, strict=True):
+        tool("objcopy", f"--redefine-sym=hidden={symbol}", plain, library)
+    with visiting(*libraries) as job:
+        dumped = dump(sidelight, "--native", "-p", job.pid)
+    assert [names(frames_in(dumped, it))[0] for it in libraries] == [name for _, name in MANGLED]
+
+
+@pytest.mark.sanitized
+def test_a_name_that_doubles_with_every_few_bytes(build, look, tool):
+    library = build()
+    digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+    symbol = "_Z1fI1AIiiE" + "".join(f"S0_IS{digit}_S{digit}_E" for digit in digits[1:]) + "Evv"
+    tool("objcopy", f"--redefine-sym=hidden={symbol}", library)
+    name = names(look(library))[0]
+    assert name.startswith("f<A<int, int>, A<A<int, int>")
+    assert len(name) < 2000
+
+
+# CI does not install Rust. Without it, the names in MANGLED stand in.
+if shutil.which("rustc"):
+
+    @pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0"]], ids=["default", "v0"])
+    def test_rust(look, tool, tmp_path, flags):
+        library = tmp_path / "liborchard.so"
+        tool(
+            "rustc",
+            "--crate-type=cdylib",
+            "-O",
+            "-g",
+            *flags,
+            SOURCES / "orchard.rs",
+            "-o",
+            library,
+        )
+        found = [(re.sub("[<>]", "", name), *rest) for name, *rest in places(look(library))]
+        assert found == marked(
+            "orchard.rs",
+            ("orchard::trees::Pear::rest", "rest"),
+            ("orchard::trees::ripen", "ripen"),
+            "entry",
+        )
+
+
+@pytest.mark.sanitized
+def test_cython(sidelight, tool, build, tmp_path):
+    generated = tmp_path / "kiln.c"
+    (tmp_path / "pottery").mkdir()
+    (tmp_path / "pottery/__init__.py").touch()
+    shutil.copy(SOURCES / "kiln.pyx", tmp_path / "pottery")
+    tool("cython", "-3", "pottery/kiln.pyx", "-o", generated)
+    headers = f"-I{sysconfig.get_path('include')}"
+    library = build("-g", "-O1", headers, source=generated, name="pottery/kiln.so")
+    expected = marked(
+        "kiln.pyx",
+        "cool_down",
+        "Kiln.fire",
+        "Kiln.__init__",
+        ("batches.<genexpr>", "batches"),
+        "batches",
+        "load_up",
+    )
+
+    def ours():
+        frames = frames_in(dump(sidelight, "--native", "-p", job.pid), library)
+        return [
+            place
+            for place in places(frames)
+            if not place[0].lower().startswith(("__pyx", "_py", "py"))
+        ]
+
+    with Job(sys.executable, "-c", "import pottery.kiln as k; k.load_up()", cwd=tmp_path) as job:
+        await_pause(job)
+        assert ours() == [(name, "pottery/kiln.pyx", line) for name, _, line in expected]
+        generated.unlink()
+        assert [place[:2] for place in ours()] == [(it[0], str(generated)) for it in expected]
+
+
+@pytest.mark.parametrize("flags", ["-fcf-protection=none", "-Wl,-z,ibtplt"])
+def test_plt(sidelight, build, one_python, flags):
+    """The stub's slot is made to point at the stub, which then spins."""
+    library = build(flags)
+    code = subprocess.check_output(["objdump", "-d", library], text=True)
+    stub, slot = re.search(r"(\w+) <pause@plt>:\n.*?# (\w+) ", code, re.DOTALL).groups()
+    entry = re.search(r"(\w+) <entry>:", code)[1]
+    script = f"""if True:
+        from ctypes import *
+        entry = CDLL({str(library)!r}).entry
+        base = cast(entry, c_void_p).value - 0x{entry}
+        c_void_p.from_address(base + 0x{slot}).value = base + 0x{stub}
+        entry()"""
+    with (
+        Job(one_python, "-c", script) as job,
+        Recorder(sidelight, library.parent, "--native", "-p", job.pid) as recorder,
+    ):
+        recorder.until(lambda it: any(s.names[-1:] == ("pause@plt",) for s in it.samples))
+
+
+@pytest.mark.parametrize(("build_id", "style"), [(BUILD_ID, "gnu"), (NO_BUILD_ID, "sysv")])
+@pytest.mark.sanitized
+def test_deleted_and_replaced(sidelight, by_path, build, visiting, build_id, style):
+    flags = [build_id, f"-Wl,--hash-style={style}"]
+    library, other = build(*flags), build(*flags, "-DHIDDEN=impostor", name="other.so")
+    with visiting(library, function="second_entry") as job:
+
+        def seen(executable):
+            return names(frames_in(dump(executable, "--native", "-p", job.pid), library))
+
+        assert seen(by_path) == [*NAMES, "second_entry"]
+        library.unlink()
+        assert seen(by_path) == [*EXPORTED, "second_entry"]
+        other.rename(library)
+        assert seen(by_path) == [*EXPORTED, "second_entry"]
+        if os.geteuid() == 0:
+            assert seen(sidelight) == [*NAMES, "second_entry"]
+
+
+def test_on_overlayfs_in_a_chroot_without_a_build_id(
+    by_path, build, visiting, with_mounts, tmp_path
+):
+    for name in ("lower", "more", "merged", "root"):
+        (tmp_path / name).mkdir()
+    built = build("-g", NO_BUILD_ID)
+    script = f"""cd {tmp_path}; mount -t tmpfs none lower; cp {built} lower; mount --rbind / root
+        mount -t overlay -o lowerdir=lower:more overlay root{tmp_path}/merged"""
+    prefix = [*with_mounts(script), "chroot", tmp_path / "root"]
+    with visiting(tmp_path / "merged" / built.name, prefix=prefix) as job:
+        assert places(frames_in(dump(by_path, "--native", "-p", job.pid), built)) == PLACES
+
+
+@pytest.mark.sanitized
+def test_files_cut_short_while_we_have_them_mapped(sidelight, build, visiting, split, tmp_path):
+    library, debug = build("-g"), tmp_path / "plain.debug"
+    split(library, debug)
+
+    def has(name):
+        return lambda recording: any(name in sample.names for sample in recording.samples)
+
+    with (
+        visiting(library, function="entry,aliased") as job,
+        Recorder(sidelight, tmp_path, "--native", "--idle", "-p", job.pid) as recorder,
+    ):
+        recorder.until(has("innermost"))
+        assert str(debug) in Path(f"/proc/{recorder.pid}/maps").read_text()
+        os.truncate(debug, 0)
+        job.ask()
+        recorder.until(has("aliased"))
+        assert not has("copied")(recorder.finish())
+
+
+@pytest.mark.sanitized
+def test_hundreds_of_damaged_libraries_and_few_descriptors(sidelight, build, visiting, tmp_path):
+    whole = build("-g", NO_BUILD_ID).read_bytes()
+    spans = [
+        span[1:]
+        for name, span in sections(whole).items()
+        if re.match(r"\.(debug|sym|s.*tab)", name)
+    ]
+    unloaded = min(offset for offset, _ in spans)
+    headers = sections(whole)[""][0]
+    spans += [(headers, len(whole) - headers), (58, 6)]
+    chance = random.Random(1)
+    libraries = [tmp_path / f"lib{number}.so" for number in range(300)]
+    for number, library in enumerate(libraries):
+        data = bytearray(whole)
+        if number % 10 == 1:
+            del data[chance.randrange(unloaded, len(whole)) :]
+        elif number % 10:
+            offset, size = chance.choice(spans)
+            for _ in range(chance.choice([1, 4, 32])):
+                data[offset + chance.randrange(size)] = chance.choice(
+                    [0, 255, chance.randrange(256)]
+                )
+        library.write_bytes(data)
+
+    def few_descriptors():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+
+    with visiting(*libraries) as job:
+        said = call(
+            sidelight, "dump", "--native", "--json", "-p", job.pid, preexec_fn=few_descriptors
+        )
+    dumped = json.loads(said.stdout)
+    for number, library in enumerate(libraries):
+        frames = frames_in(dumped, library)
+        assert len(frames) >= 2
+        if number % 10 == 0:
+            assert places(frames) == PLACES
+        elif number % 10 == 1:
+            assert names(frames) == EXPORTED
+
+
+def test_sections_that_unpack_to_too_much(sidelight, build, visiting, tool, tmp_path):
+    zeroes = bytes(80 << 20)
+    (tmp_path / "mini.xz").write_bytes(lzma.compress(zeroes, preset=0))
+    library = build("-g")
+    tool("objcopy", "--strip-symbol=hidden", "--add-section", ".gnu_debugdata=mini.xz", library)
+    packed = struct.pack("IIQQ", 1, 0, len(zeroes), 1) + zlib.compress(zeroes, 1)
+    replace_section(library, ".debug_info", packed, flags=0x800)
+    with (
+        visiting(library) as job,
+        Recorder(sidelight, tmp_path, "--native", "--idle", "-p", job.pid) as recorder,
+    ):
+        recorder.until(lambda it: any("entry" in sample.names for sample in it.samples))
+        status = Path(f"/proc/{recorder.pid}/status").read_text()
+    assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 64 * 1024
+
+
+@pytest.mark.sanitized
+def test_perf_map(sidelight, one_python, with_mounts, tmp_path):
+    """The job has a /tmp and a pid of its own."""
+    shutil.copy(SOURCES / "generator.py", tmp_path)
+    prefix = with_mounts(f"mount --bind {tmp_path} /tmp", "--pid", "--fork")
+    with Job(*prefix, one_python, "-u", "/tmp/generator.py") as job:
+        inner_pid, address = map(int, job.hear().split())
+        (pid,) = children_of(job.pid)
+        path = tmp_path / f"perf-{inner_pid}.map"
+
+        def leaf():
+            return dump(sidelight, "--native", "-p", pid)[0]["frames"][0]["name"]
+
+        def await_leaf(name):
+            recorder.until(lambda it: any(sample.names[-1:] == (name,) for sample in it.samples))
+
+        with Recorder(sidelight, tmp_path, "--native", "-p", pid) as recorder:
+            await_leaf("<generated code>")
+            path.write_text(f"nonsense\n{address - 4:x} 4 too short\n{address + 1:x} 9 too late\n")
+            assert leaf() == "<generated code>"
+            with path.open("ab", buffering=0) as growing:
+                growing.write(
+                    f"{address:x} 9 old\n1 1 {'long' * 40_000}\n{address:#x} 9 py::n".encode()
+                )
+                await_leaf("old")
+                assert leaf() == "old"
+                growing.write(b"ew:a b.py\n")
+                await_leaf("py::new:a b.py")
+        os.chown(path, 12345, 12345)
+        assert leaf() == "<generated code>"

@@ -217,18 +217,22 @@ static struct open_unit *open_unit(struct debug_info *info, Dwarf_Die *unit)
 /* `calls` begins with the function. Adds the inlined calls around `address`, and counts all. */
 static size_t find_calls(Dwarf_Die calls[static DEPTH_LIMIT], uint64_t address)
 {
+    Dwarf_Die path[DEPTH_LIMIT];
     size_t count = 1;
-    Dwarf_Die entry;
-    int status = dwarf_child(&calls[0], &entry);
-    for (size_t steps = 0; status == 0 && count < DEPTH_LIMIT && steps < ENTRY_LIMIT; steps++) {
-        int tag = dwarf_tag(&entry);
-        if (tag == DW_TAG_subprogram || dwarf_haspc(&entry, address) != 1) {
-            status = dwarf_siblingof(&entry, &entry);
-            continue;
+    size_t depth = dwarf_child(&calls[0], &path[0]) == 0;
+    for (size_t steps = 0; depth && count < DEPTH_LIMIT && steps < ENTRY_LIMIT; steps++) {
+        Dwarf_Die *entry = &path[depth - 1];
+        int tag = dwarf_tag(entry);
+        if (tag == DW_TAG_inlined_subroutine && dwarf_haspc(entry, address) == 1) {
+            calls[count] = *entry;
+            depth = dwarf_child(&calls[count++], &path[0]) == 0;
+        } else if (tag == DW_TAG_lexical_block && depth < DEPTH_LIMIT &&
+                   dwarf_child(entry, &path[depth]) == 0) {
+            depth++; /* GCC's blocks do not always cover the calls in them. */
+        } else {
+            while (depth && dwarf_siblingof(&path[depth - 1], &path[depth - 1]) != 0)
+                depth--;
         }
-        if (tag == DW_TAG_inlined_subroutine)
-            calls[count++] = entry;
-        status = dwarf_child(&entry, &entry);
     }
     return count;
 }

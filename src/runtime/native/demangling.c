@@ -63,7 +63,7 @@ static bool try_demangler(demangler *run, const char *symbol, struct buffer *nam
 static void drop_abi_tags(struct buffer *name)
 {
     for (char *tag, *end; (tag = strstr(name->data, "[abi:")) && (end = strchr(tag, ']'));) {
-        memmove(tag, end + 1, strlen(end));
+        memmove(tag, end + 1, strlen(end + 1) + 1);
         buffer_truncate(name, strlen(name->data));
     }
 }

@@ -316,7 +316,8 @@ static const struct cython_lines *lines_of(struct symbol_file *file, const char 
 
 static void move_to_cython_source(struct symbol_file *file, struct symbol_place *place)
 {
-    const struct cython_lines *lines = place->line ? lines_of(file, place->file) : NULL;
+    const struct cython_lines *lines =
+        place->file && place->line ? lines_of(file, place->file) : NULL;
     const char *source = lines ? cython_lines_find(lines, place->line, &place->line) : NULL;
     if (!source)
         return;

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import pytest
 
 import slr
 from harness import PATIENCE, TARGETS, Recorder, children_of, count, state_of, wait_for
+from test_builds import shared_library
 
 pytestmark = pytest.mark.sanitized
 
@@ -165,13 +167,95 @@ def test_a_plain_python_stands_for_itself(sandbox, resident, launcher):
     assert sandbox.call("dump", "-p", above).stderr == ""
 
 
-def test_a_launcher_with_two_jobs_is_ambiguous(sandbox, resident):
-    above, *pids = hear_pids(
-        sandbox.start("sh", "-c", f"echo $$; {resident} & {resident}; true"), 3
-    )
+@pytest.mark.parametrize("kind", ["shell", "python"])
+def test_a_launcher_with_two_jobs_is_ambiguous(sandbox, resident, launcher, kind):
+    shell = ["sh", "-c", f"echo $$; {resident} & {resident}; true"]
+    command = shell if kind == "shell" else [*launcher("supervisord"), resident, resident]
+    above, *pids = hear_pids(sandbox.start(*command), 3)
     rows = sandbox.call("dump", "-p", above, status=2).stderr.splitlines()[2:]
     assert {int(row.split()[0]) for row in rows} == set(pids)
-    assert sandbox.dumped("-p", above, "--all") == set(pids)
+    assert sandbox.dumped("-p", above, "--all") - {above} == set(pids)
+
+
+@pytest.mark.parametrize("words", ["-m accelerate.commands.launch", "-u -mtorch.distributed.run"])
+def test_a_launcher_that_is_run_as_a_module(sandbox, one_python, resident, tmp_path, words):
+    module = tmp_path / (words.split()[-1].removeprefix("-m").replace(".", "/") + ".py")
+    module.parent.mkdir(parents=True)
+    module.write_text(STARTER)
+    above, pid = hear_pids(sandbox.start(one_python, *words.split(), resident), 2)
+    assert sandbox.dumped("-p", above) == {pid}
+
+
+def test_a_process_that_two_pids_lead_to_is_taken_once(sandbox, resident):
+    above, pid = hear_pids(sandbox.start("sh", "-c", f"echo $$; {resident}; true"), 2)
+    for other in above, pid:
+        result = sandbox.call("record", "-p", other, "-p", pid, "-id", 0.2, "-f", "raw", "-o", "-")
+        assert result.stdout.startswith("<module> (resident.py:")
+
+
+def test_a_wrong_pid_fails_beside_a_launcher(sandbox, resident):
+    script = f"echo $$; RANK=0 {resident} & RANK=1 {resident}; true"
+    above, *_ = hear_pids(sandbox.start("sh", "-c", script), 3)
+    other = sandbox.pid("sh", "-c", "echo $$; read end")
+    for wrong, cause in (30000, "no such process"), (other, "it is not CPython"):
+        assert cause in sandbox.call("dump", "-p", above, "-p", wrong, status=1).stderr
+
+
+def test_two_runs_from_one_shell_are_two_jobs(sandbox, resident, launcher):
+    ranks = [f"RANK={rank} exec {resident}" for rank in range(2)]
+    python, script = launcher("torchrun")
+    run = shlex.join([str(python.path), str(script), *ranks])
+    hear_pids(sandbox.start("sh", "-c", f"{run} & {run}; true"), 6)
+    assert "found 2 jobs" in sandbox.call("dump", status=2).stderr
+
+
+def test_ranks_in_two_pods_are_two_jobs(sandbox, resident):
+    """As on a node, where each pod's shim is a child of init."""
+    pods = [f"sh -c 'POD_NAME={it} RANK={rank} {resident}; true'" for rank, it in enumerate("ab")]
+    hear_pids(sandbox.start("sh", "-c", " & ".join(pods) + "; true"), 2)
+    assert "found 2 jobs" in sandbox.call("dump", status=2).stderr
+
+
+def test_the_workers_of_a_rank_below_a_rank_are_no_ranks(sandbox, resident, launcher):
+    second = f"RANK=1 WORKERS=1 exec {resident}"
+    job = sandbox.start(*launcher("train.py"), second, **STEP, SLURM_PROCID=0)
+    *ranks, _ = hear_pids(job, 3)
+    assert sandbox.dumped("--slurm-job", 812) == set(ranks)
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_multiprocessing_is_one_job(sandbox, one_python, method):
+    code = (
+        "import multiprocessing, os\n"
+        f"pool = multiprocessing.get_context({method!r}).Pool(1)\n"
+        "print(os.getpid(), pool.apply(os.getpid), flush=True); input()"
+    )
+    parent, worker = map(int, sandbox.start(one_python, "-c", code, RANK=2).hear().split())
+    assert sandbox.dumped() >= {parent, worker}
+    assert sandbox.dumped("--rank", 2) == {parent}
+
+
+def test_a_stopped_job_is_found(sandbox, one_python):
+    job = sandbox.start(one_python, RESIDENT)
+    pid = int(job.hear())
+    (outer,) = children_of(job.pid)
+    os.kill(outer, signal.SIGSTOP)
+    wait_for(lambda: state_of(outer) == "T", "the stop")
+    assert sandbox.dumped() == sandbox.dumped("--wait") == {pid}
+    assert state_of(outer) == "T"
+
+
+@pytest.mark.max_python(3, 14)  # conda-forge's later builds come without a libpython.
+def test_a_program_that_only_links_python_is_no_job(sandbox, python, resident):
+    """As an editor with Python scripting does."""
+    if not (library := shared_library(python)):
+        pytest.skip("this build has no libpython")
+    alone = sandbox.start("env", f"LD_PRELOAD={library}", "cat")
+    assert alone.ask("loaded") == "loaded"
+    script = f"unset LD_PRELOAD; echo $$; {resident}; true"
+    job = sandbox.start("env", f"LD_PRELOAD={library}", "sh", "-c", script)
+    above, pid = hear_pids(job, 2)
+    assert set(sandbox.ps()) == sandbox.dumped() == sandbox.dumped("-p", above) == {pid}
 
 
 def test_the_ranks_below_torchrun_are_one_job(sandbox, resident, launcher):
@@ -231,7 +315,8 @@ def cgroup():
                 folder = own / f"sidelight-test-{os.getpid()}"
                 (folder / "inner").mkdir(parents=True)
                 yield folder, Path(path, folder.name)
-                wait_for(lambda: not (folder / "inner/cgroup.procs").read_text(), "an empty cgroup")
+                members = folder / "inner/cgroup.procs"
+                wait_for(lambda it=members: not it.read_text(), "an empty cgroup")
                 (folder / "inner").rmdir()
                 folder.rmdir()
                 return
@@ -274,6 +359,27 @@ def test_wait_passes_over_a_launcher(sandbox, one_python, resident, launcher):
     pid = int(job.ask())
     assert all(f"taking process {pid} (" in dump.hear() for dump in dumps)
     assert sandbox.dumped("-p", above) == {pid}
+
+
+def test_wait_follows_a_script_that_becomes_the_job(sandbox, resident):
+    script = sandbox.start("sh", "-c", f"echo $$; read go; exec {resident}")
+    pid = script.hear()
+    dump = sandbox.background("dump", "--wait", "-p", pid)
+    assert "waiting for" in dump.hear()
+    assert script.ask() == pid
+    assert dump.hear().startswith(f"Process {pid}: ")
+    assert dump.wait(PATIENCE) == 0
+
+
+def test_a_refusal_that_may_hide_the_job_is_told(sandbox, one_python, sidelight):
+    code = "import ctypes, os; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); print(os.getpid()); input()"
+    pid = sandbox.pid(one_python, "-uc", code, RANK=0)  # That is PR_SET_DUMPABLE.
+    powerless = ["setpriv", "--bounding-set=-all", "--inh-caps=-all", sidelight]
+    dump = sandbox.start(*powerless, "dump", "--rank", 0, "--wait=0.2", stderr=subprocess.STDOUT)
+    cause = f"it may be there, but we cannot read process {pid}: permission denied"
+    assert "waiting for" in dump.hear()
+    assert f"warning: {cause}" in dump.hear()
+    assert f"found no Python or Java job with rank 0; {cause}" in dump.hear()
 
 
 def test_waiting_ends(sandbox):

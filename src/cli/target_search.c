@@ -6,6 +6,19 @@
 #include "base/scope.h"
 #include "target/sight.h"
 
+/* Several pids may lead to one process. */
+static void drop_repeats(struct targets *targets)
+{
+    SCOPED(map_deinit) struct map seen = {0};
+    size_t kept = 0;
+    VECTOR_EACH (target, &targets->found) {
+        if (!map_get(&seen, (uint64_t)target->pid))
+            targets->found.items[kept++] = *target;
+        map_set(&seen, (uint64_t)target->pid, 1);
+    }
+    targets->found.count = kept;
+}
+
 static void add_found(struct targets *targets, const resident_list *residents)
 {
     VECTOR_EACH (resident, residents)
@@ -48,12 +61,13 @@ static enum search_result search_pid(struct targets *targets, struct selection *
     if (!targets->census.residents.count)
         census_take(&targets->census);
     struct resident *resident = census_find(&targets->census, named.pid);
-    bool has_runtime = resident && census_examine_named(&targets->census, resident);
     selection->chosen.count = 0;
-    if (resident)
+    if (resident) {
+        census_examine_named(&targets->census, resident);
         selection_make(selection, &targets->selector, &targets->census, resident);
+    }
     bool nothing = !selection->chosen.count;
-    if (itself && (nothing ? !targets->waits : selection->is_ambiguous && has_runtime)) {
+    if (itself && nothing && !targets->waits) {
         VECTOR_PUSH(&targets->found, named);
         return SEARCH_FOUND;
     }
@@ -82,6 +96,7 @@ enum search_result target_search(struct targets *targets, struct error *error)
         add_found(targets, &selection.chosen);
         result = selection.is_ambiguous ? SEARCH_AMBIGUOUS : SEARCH_FOUND;
     }
+    drop_repeats(targets);
     targets->takes_workers = selection.takes_workers;
     /* With a filter, some of the pids may well have nothing that passes it. */
     if (result == SEARCH_NOTHING && !stands_for_itself(targets))
@@ -89,22 +104,30 @@ enum search_result target_search(struct targets *targets, struct error *error)
     return result == SEARCH_FOUND && !targets->found.count ? SEARCH_NOTHING : result;
 }
 
+const struct error *target_search_refusal(const struct targets *targets)
+{
+    /* Ranks, jobs and containers are told by files that a refusal closes. */
+    const struct selector *selector = &targets->selector;
+    if (!selector->slurm_job && !selector->ranks && !selector->container)
+        return NULL;
+    VECTOR_EACH (resident, &targets->census.residents)
+        if (resident->runtime.problem && resident->runtime.problem->number == EPERM)
+            return resident->runtime.problem;
+    return NULL;
+}
+
 void target_search_explain(struct targets *targets, struct error *error)
 {
     const struct selector *selector = &targets->selector;
     size_t others = 0;
-    const struct error *refusal = NULL;
-    VECTOR_EACH (resident, &targets->census.residents) {
+    VECTOR_EACH (resident, &targets->census.residents)
         others += census_examine(&targets->census, resident) && !resident->is_our_ancestor;
-        if (!refusal && resident->runtime.problem && resident->runtime.problem->number == EPERM)
-            refusal = resident->runtime.problem;
-    }
     SCOPED(buffer_deinit) struct buffer sought = {0};
     selector_describe(selector, &sought);
     error_set(error, "found no %s", buffer_string(&sought));
-    /* Ranks, jobs and containers are told by files that a refusal closes. */
-    if (refusal && (selector->slurm_job || selector->ranks || selector->container))
-        error_advise(error, "it may be one that we %s", refusal->message);
+    const struct error *refusal = target_search_refusal(targets);
+    if (refusal)
+        error_advise(error, "it may be there, but we %s", refusal->message);
     else if (others)
         error_advise(error, "`sidelight ps` shows the %zu process%s in sight", others,
                      others == 1 ? "" : "es");

@@ -13,5 +13,8 @@ enum search_result {
 /* Replaces what `targets` has found. */
 enum search_result target_search(struct targets *targets, struct error *error);
 
+/* A refusal that may have hidden what was sought, or NULL. */
+const struct error *target_search_refusal(const struct targets *targets);
+
 /* For a search that came to SEARCH_NOTHING. */
 void target_search_explain(struct targets *targets, struct error *error);

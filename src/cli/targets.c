@@ -57,8 +57,12 @@ static bool has_ranks(const struct targets *targets)
 static bool check_launchers(const struct targets *targets, struct map *starts, struct error *error)
 {
     VECTOR_EACH (pid, &targets->selector.pids) {
-        const struct resident *launcher = census_find(&targets->census, *pid);
-        uint32_t start = launcher ? (uint32_t)launcher->start_time | 1U << 31 : 0;
+        /* There is no census once a script has become the job itself. */
+        struct error ignored;
+        SCOPED(process_deinit) struct process launcher;
+        uint32_t start = process_init(&launcher, *pid, &ignored)
+                             ? (uint32_t)proc_read_start_time(launcher.directory) | 1U << 31
+                             : 0;
         uint32_t first = map_get(starts, (uint64_t)*pid);
         if (first && first != start)
             return error_set(error,
@@ -77,6 +81,7 @@ static enum search_result await_targets(struct targets *targets, struct error *e
     SCOPED(buffer_deinit) struct buffer sought = {0};
     selector_describe(&targets->selector, &sought);
     uint64_t deadline = targets->patience ? clock_now() + targets->patience : NO_DEADLINE;
+    bool warned = false;
     for (size_t looks = 0, ranks = 0;; looks++) {
         uint64_t began = clock_now();
         enum search_result result = target_search(targets, error);
@@ -88,6 +93,10 @@ static enum search_result await_targets(struct targets *targets, struct error *e
             return result;
         if (!looks && !grows)
             message_print("waiting for a %s", buffer_string(&sought));
+        const struct error *refusal = warned || grows ? NULL : target_search_refusal(targets);
+        if (refusal)
+            message_print("warning: it may be there, but we %s", refusal->message);
+        warned |= refusal != NULL;
         ranks = targets->found.count;
         uint64_t pause = grows ? RANK_PATIENCE : MAX(SHORTEST_PAUSE, PAUSE_FACTOR * (now - began));
         if (!pause_for(MIN(pause, deadline - now))) {
@@ -139,6 +148,32 @@ static bool was_named(const struct targets *targets, pid_t pid)
     return false;
 }
 
+/* Attaching excuses a process where there are more than were typed, so look at those here. */
+static bool check_named(struct targets *targets, struct error *error)
+{
+    const struct selector *selector = &targets->selector;
+    if (targets->found.count <= selector->pids.count || selector_filters(selector) || selector->all)
+        return true;
+    VECTOR_EACH (target, &targets->found) {
+        if (!was_named(targets, target->pid))
+            continue;
+        SCOPED(process_deinit) struct process process;
+        if (!process_init(&process, target->pid, error) || !process_open_memory(&process, error))
+            return false;
+        struct resident *resident = census_find(&targets->census, target->pid);
+        if (!resident || !census_examine_named(&targets->census, resident))
+            return error_set(error,
+                             "cannot profile process %d: it is not CPython, and has no job below "
+                             "it; leave out that pid",
+                             target->pid);
+        if (resident->runtime.problem) {
+            *error = *resident->runtime.problem;
+            return false;
+        }
+    }
+    return true;
+}
+
 static void announce(const struct targets *targets)
 {
     SCOPED(buffer_deinit) struct buffer pids = {0};
@@ -170,28 +205,34 @@ static void warn_of_refusals(const struct targets *targets)
     for (size_t i = 0; i < targets->found.count; i++)
         if (resident_at(targets, i) && resident_at(targets, i)->runtime.problem)
             VECTOR_PUSH(&refused, resident_at(targets, i));
-    for (size_t i = 0;
-         refused.count < targets->found.count && i < MIN(refused.count, WARNINGS_SHOWN); i++)
+    size_t count = refused.count < targets->found.count ? refused.count : 0;
+    for (size_t i = 0; i < MIN(count, WARNINGS_SHOWN); i++)
         message_print("warning: %s", refused.items[i]->runtime.problem->message);
+    if (count > WARNINGS_SHOWN)
+        message_print("warning: left out %zu more, which `sidelight ps` marks with (!)",
+                      count - WARNINGS_SHOWN);
     VECTOR_DEINIT(&refused);
 }
 
 static int report_ambiguity(struct targets *targets)
 {
-    size_t jobs = 0;
+    resident_list jobs = {0}; /* The first process of each. */
     bool in_slurm = false;
     for (size_t i = 0; i < targets->found.count; i++) {
-        size_t first = 0;
-        while (first < i &&
-               !selection_are_one_job(resident_at(targets, first), resident_at(targets, i)))
-            first++;
-        jobs += first == i;
-        in_slurm |= resident_at(targets, i)->identity.values[IDENTITY_NODE] != NULL;
+        struct resident *resident = resident_at(targets, i);
+        size_t job = 0;
+        while (job < jobs.count && !selection_are_one_job(jobs.items[job], resident))
+            job++;
+        if (job == jobs.count)
+            VECTOR_PUSH(&jobs, resident);
+        in_slurm |= resident->identity.values[IDENTITY_NODE] != NULL;
     }
     /* One job can be in two containers, each of which --container could mean. */
     message_print("found %zu jobs where one was meant; choose with %s-p PID or --match REGEX, or "
                   "take them all with --all",
-                  jobs > 1 ? jobs : targets->found.count, in_slurm ? "--slurm-job JOB, " : "");
+                  jobs.count > 1 ? jobs.count : targets->found.count,
+                  in_slurm ? "--slurm-job JOB, " : "");
+    VECTOR_DEINIT(&jobs);
     SCOPED(process_table_deinit) struct process_table table = {0};
     for (size_t i = 0; i < targets->found.count; i++)
         process_table_add(&table, resident_at(targets, i));
@@ -222,7 +263,8 @@ int targets_find(struct targets *targets)
         return EXIT_DONE;
     }
     bool samples = targets->use == TARGETS_TO_SAMPLE;
-    if (result != SEARCH_FOUND || (samples && !leave_out_jvms(targets, &error)))
+    if (result != SEARCH_FOUND ||
+        (samples && !(check_named(targets, &error) && leave_out_jvms(targets, &error))))
         return message_failure(&error);
     if (targets->use != TARGETS_TO_LIST)
         announce(targets);

@@ -161,8 +161,21 @@ bool census_examine(struct census *census, struct resident *resident)
     return resident->runtime.kind != RUNTIME_NONE;
 }
 
+/* Labels are inherited, so those above it must go first. */
+static void examine_ancestors(struct census *census, const struct resident *resident)
+{
+    VECTOR(struct resident *) line = {0};
+    for (struct resident *above = resident->parent; above && !above->examined;
+         above = above->parent)
+        VECTOR_PUSH(&line, above);
+    while (line.count)
+        examine(census, line.items[--line.count], false);
+    VECTOR_DEINIT(&line);
+}
+
 bool census_examine_named(struct census *census, struct resident *resident)
 {
+    examine_ancestors(census, resident);
     if (!resident->runtime.kind)
         examine(census, resident, true);
     return resident->runtime.kind != RUNTIME_NONE;

@@ -167,6 +167,9 @@ static bool search_python(struct runtime_probe *probe, struct process *process,
         probe->name = heap_format("python %s", runtime.version);
         break;
     case PYTHON_STARTING:
+        /* Programs such as vim and gdb link an interpreter that they may never start. */
+        if (!runtime_is_python_name(executable))
+            return false;
         probe->is_starting = true;
         break;
     case PYTHON_UNSUPPORTED:

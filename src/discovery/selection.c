@@ -129,8 +129,12 @@ static bool gives_way(const struct search *search, struct resident *resident)
             (search->selection->may_wait && (selector_filters(selector) || selector->pids.count)));
 }
 
-static bool is_other_rank(const struct resident *resident, const struct resident *above)
+/* For one that is below a chosen process: whether it is more than a worker of its nearest. */
+static bool is_other_rank(const struct resident *resident)
 {
+    const struct resident *above = resident->parent;
+    while (!above->runtime.kind)
+        above = above->parent;
     return resident->identity.values[IDENTITY_RANK] &&
            !identity_shares(&resident->identity, &above->identity, IDENTITY_RANK);
 }
@@ -148,7 +152,7 @@ static void collect(struct search *search)
         if (is_worker && !takes_each && !selector->slurm_job && !selector->ranks)
             continue;
         if (!passes(search, resident, !is_worker && resident < launcher_end) ||
-            (is_worker && !takes_each && !is_other_rank(resident, above)))
+            (is_worker && !takes_each && !is_other_rank(resident)))
             continue;
         if (gives_way(search, resident)) {
             launcher_end = MAX(launcher_end, resident->end);
@@ -159,16 +163,25 @@ static void collect(struct search *search)
     }
 }
 
+static bool differ(const struct resident *one, const struct resident *other, enum identity_key key)
+{
+    return one->identity.values[key] && other->identity.values[key] &&
+           !identity_shares(&one->identity, &other->identity, key);
+}
+
 bool selection_are_one_job(const struct resident *one, const struct resident *other)
 {
     bool ranked = one->identity.values[IDENTITY_RANK] && other->identity.values[IDENTITY_RANK];
     if (one->identity.values[IDENTITY_JOB] || other->identity.values[IDENTITY_JOB])
         return identity_shares(&one->identity, &other->identity, IDENTITY_JOB);
+    /* On a node, all pods have the same grandparent. */
+    if (differ(one, other, IDENTITY_POD))
+        return false;
     /* A wrapper may stand between mpirun and each rank. */
     return ranked && one->parent && other->parent &&
            (one->parent == other->parent ||
             (one->parent->parent && one->parent->parent == other->parent->parent &&
-             !identity_shares(&one->identity, &other->identity, IDENTITY_RANK)));
+             differ(one, other, IDENTITY_RANK)));
 }
 
 static bool is_ambiguous(const struct selector *selector, const resident_list *chosen)

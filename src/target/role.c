@@ -4,6 +4,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 
+#define DIGITS "0123456789"
 #define RESOURCE_ID "taskmanager.resource-id="
 
 enum {
@@ -22,9 +23,13 @@ static const struct {
     {"torch.distributed.run", ROLE_LAUNCHER},
     {"torch.distributed.launch", ROLE_LAUNCHER},
     {"accelerate", ROLE_LAUNCHER},
+    {"accelerate.commands.launch", ROLE_LAUNCHER},
+    {"accelerate.commands.accelerate_cli", ROLE_LAUNCHER},
     {"deepspeed", ROLE_LAUNCHER},
     {"deepspeed.launcher.launch", ROLE_LAUNCHER},
+    {"deepspeed.launcher.runner", ROLE_LAUNCHER},
     {"supervisord", ROLE_LAUNCHER},
+    {"supervisor.supervisord", ROLE_LAUNCHER},
     {"conda", ROLE_LAUNCHER},
     {"pyflyte-execute", ROLE_FLYTE_TASK},
     {"pyflyte-map-execute", ROLE_FLYTE_TASK},
@@ -65,6 +70,10 @@ static const char *find_program(const struct buffer *words)
 {
     const char *word = next_word(words, buffer_string(words));
     while (word[0] == '-' && strcmp(word, "-c") != 0) {
+        if (word[1] == 'm' && word[2] && !strpbrk(word, DIGITS)) { /* Not Java's -mx1g. */
+            word += strlen("-m");
+            break;
+        }
         if (takes_value(word))
             word = next_word(words, word);
         word = next_word(words, word);

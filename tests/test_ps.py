@@ -40,6 +40,9 @@ def test_an_unsupported_python_is_listed_with_the_reason(sandbox, old_python, on
     result = sandbox.call("record", "--all", "-i", "-d", 0.1, "-f", "raw", "-o", "-")
     assert f"warning: {rows[old]['problem']}" in result.stderr
     assert f"process {new}:" in result.stdout
+    for _ in range(4):
+        sandbox.pid(old_python, RESIDENT)
+    assert "left out 2 more" in sandbox.call("dump", "--all").stderr
 
 
 @pytest.mark.sanitized
@@ -141,7 +144,8 @@ def test_a_recording_has_the_labels_that_its_processes_share(sidelight, one_pyth
 def test_a_worker_with_a_bare_environment_is_its_parents(sandbox, one_python):
     code = "import subprocess, sys; subprocess.run([sys.executable, sys.argv[1]], env={})"
     worker = sandbox.pid(one_python, "-c", code, RESIDENT, **RANK)
-    assert RANK_LABELS.items() <= sandbox.ps()[worker]["labels"].items()
+    for target in [], ["-p", worker]:
+        assert RANK_LABELS.items() <= sandbox.ps(*target)[worker]["labels"].items()
     summary = sandbox.call("record", "-d", 0.05, "-f", "json", "-o", "-").stdout
     assert [it["labels"]["rank"] for it in json.loads(summary)["processes"]] == ["5", "5"]
 
@@ -191,9 +195,24 @@ MASKED = [
     ("-H 'Authorization: Bearer a'", "-H Authorization: ***"),
     ("""'{"password": "a,b", "user": "me"}'""", """{"password": ***, "user": "me"}"""),
     ("""-c 'TOKEN=a run --secret "b c" --n 1'""", "-c TOKEN=*** run --secret *** --n 1"),
+    ("-c 'run --password \\\n  a \\\n  --n 1'", "-c run --password \\\n  *** \\\n  --n 1"),
+    ("""-c 'run -e "PASSWORD=a b" -n 1'""", """-c run -e "PASSWORD=***" -n 1"""),
+    ("""-c 'env["API_KEY"] = "a b"; run()'""", """-c env["API_KEY"] = *** run()"""),
+    ("""-c 'run "TOKEN="a -n'""", """-c run "TOKEN=***"""),
+    ("""'["--token", "a b", "--n"]'""", """["--token", ***, "--n"]"""),
+    ("'--env=HEADERS=Authorization=Bearer a' b", "--env=HEADERS=Authorization=*** b"),
+    (
+        "sql://me@corp.com:a@host 'sql://me:a?b@host'",
+        "sql://me@corp.com:***@host sql://me:***@host",
+    ),
+    (
+        "HF_TOKEN_2=a --api-keys a --requirepass a",
+        "HF_TOKEN_2=*** --api-keys *** --requirepass ***",
+    ),
 ]
 PLAIN = (
     "--max-tokens 5 --tokenizer t --key-column k --password-file f --passes 2 token x http://h:80/p"
+    " http://h:80?to=a@b ssh://git@h:22/p --bypass x"
 )
 
 
@@ -218,7 +237,7 @@ def test_commands_and_labels_stay_text(sandbox, one_python):
 
 @pytest.fixture(scope="session")
 def java(program, tmp_path_factory):
-    """A JVM's command line up to its main class. That is Flink's by name, and runs its arguments."""
+    """A JVM's command line up to its main class. That has Flink's name, and runs its arguments."""
     folder = tmp_path_factory.mktemp("java")
     call(program("javac"), "-d", folder, TARGETS / "TaskManagerRunner.java")
     return [program("java"), "-Xshare:auto", "-XX:-UsePerfData", "-cp", f"{folder}:{'x:' * 20000}"]

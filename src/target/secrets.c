@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #define MASK "***"
+#define QUOTES "\"'"
 #define BLANKS " \t\r\n"
 
 enum {
@@ -23,6 +24,10 @@ static size_t name_length(const char *text)
 /* The end of the name, in lower case, with '-' before each word: "-Ddb.apiKey" ends "-api-key". */
 static void normalise(const char *name, size_t length, char out[static 2 * NAME_LIMIT + 2])
 {
+    /* One of several is numbered: TOKEN_2. */
+    if (length && isdigit((unsigned char)name[length - 1]))
+        while (length && !isalpha((unsigned char)name[length - 1]))
+            length--;
     *out++ = '-';
     for (size_t i = length - MIN(length, NAME_LIMIT); i < length; i++) {
         unsigned char letter = (unsigned char)name[i];
@@ -37,10 +42,11 @@ static bool is_secret(const char *name, size_t length)
 {
     static const char *const harmless_ends[] = {"-file", "-path", "-dir", "-name", "-stdin"};
     static const char *const ends[] = {
-        "token", "-key",   "apikey",  "authkey",          "accesskey",
-        "-pass", "-pwd",   "-pw",     "accountkey",       "privatekey",
-        "-auth", "-sig",   "-dsn",    "authorization",    "signature",
-        "-jwt",  "cookie", "-key-id", "connection-string"};
+        "token",     "-key",   "apikey",      "authkey",           "accesskey",
+        "-pass",     "-pwd",   "-pw",         "accountkey",        "privatekey",
+        "-auth",     "-sig",   "-dsn",        "authorization",     "signature",
+        "-jwt",      "cookie", "-key-id",     "connection-string", "api-keys",
+        "masterkey", "dbpass", "requirepass", "storepass",         "keypass"};
     static const char *const parts[] = {"password", "passwd", "passphrase", "secret", "credential"};
     char words[2 * NAME_LIMIT + 2];
     normalise(name, length, words);
@@ -73,27 +79,60 @@ static const char *skip_word(const char *at, const char *ends)
 /* `at` follows "://". Returns where to go on. */
 static const char *mask_login(const char *at, struct buffer *out)
 {
-    /* A password may hold a slash or an at sign that nobody escaped. */
-    const char *end = memrchr(at, '@', strcspn(at, BLANKS "?\"'"));
-    size_t user = strcspn(at, ":/@");
-    if (!end || at[user] == '/' || (at[user] == '@' && user < SHORTEST_TOKEN))
-        return at;
-    if (at[user] == ':' && user < SHORTEST_TOKEN)
+    size_t user = strcspn(at, BLANKS QUOTES ":/?");
+    const char *after = at + user + (at[user] == ':');
+    size_t digits = strspn(after, "0123456789");
+    bool has_port = digits && strchr(BLANKS QUOTES "/?", after[digits]);
+    /* A password may hold anything that nobody escaped, and a user's name an at sign. */
+    const char *end =
+        at[user] != ':'
+            ? NULL
+            : memrchr(after, '@', strcspn(after, has_port ? BLANKS QUOTES "?" : BLANKS QUOTES));
+    if (end && strcspn(at, ":@") < SHORTEST_TOKEN)
         buffer_add(out, at, user + 1);
+    if (!end) {
+        end = memrchr(at, '@', user);
+        if (!end || end - at < SHORTEST_TOKEN)
+            return at;
+    }
     buffer_add_string(out, MASK);
     return end;
 }
 
-/* `at` follows a secret's name, which stands inside a longer text. Returns where to go on. */
-static const char *mask_value(const char *argument, const char *name, const char *at,
-                              struct buffer *out)
+/* A script's line may go on in the next. */
+static const char *skip_blanks(const char *at)
 {
-    const char *value = at + strspn(at, "\\\"'");
-    value += strspn(value, BLANKS);
+    for (at += strspn(at, BLANKS); text_starts_with(at, "\\\n"); at += strspn(at, BLANKS))
+        at++;
+    return at;
+}
+
+/* What ends the value in NAME=VALUE. It may have blanks, unless they part the text's words. */
+static const char *assignment_ends(const char *argument, const char *name, bool is_script)
+{
+    char before = name > argument ? name[-1] : ' ';
+    if (strchr("?&", before))
+        return BLANKS "&";
+    const char *after = name + name_length(name);
+    if (strchr(QUOTES, before) && after[0] == '=' && after[1] != before)
+        return before == '"' ? "\"" : "'";
+    return is_script || argument + strcspn(argument, BLANKS) < name ? BLANKS : "";
+}
+
+/* `at` follows a secret's name, which stands inside a longer text. Returns where to go on. */
+static const char *mask_value(const char *argument, bool is_script, const char *name,
+                              const char *at, struct buffer *out)
+{
+    const char *value = at + (text_starts_with(at, "\\\n") ? 0 : strspn(at, "\\]" QUOTES));
+    value = skip_blanks(value);
     const char *ends = BLANKS;
     if (*value == '=') {
-        ends = name > argument && strchr("?&", name[-1]) ? BLANKS "&" : BLANKS;
+        ends = assignment_ends(argument, name, is_script);
         value += 1 + (value > at ? strspn(value + 1, BLANKS) : 0);
+    } else if (*value == ',' && *name == '-' && value > at) {
+        /* A list of arguments. */
+        ends = ",]";
+        value = skip_blanks(value + 1);
     } else if (*value == ':') {
         /* A field of JSON, or else a header, such as "Authorization: Bearer 123". */
         ends = strchr("\\\"'", *at) ? ",}" : "\n";
@@ -135,6 +174,6 @@ void secrets_add_masked(struct secret_scan *scan, const char *argument, struct b
         if (login)
             at = mask_login(at, out);
         else if (length && is_secret(name, length))
-            at = mask_value(argument, name, at, out);
+            at = mask_value(argument, before.script_is_next, name, at, out);
     }
 }

@@ -19,7 +19,12 @@ def launch(guest, sidelight, launcher, *command):
 
 
 def pids_in(recording, name):
-    return {s.labels["pid"] for s in recording.samples if name in s.names and s.running}
+    """Those that spin under that name, and not the ones that pass through it to start them."""
+    return {
+        s.labels["pid"]
+        for s in recording.samples
+        if s.running and name in s.names and ("spin" in s.names or "spin.py" in s.stack[0].file)
+    }
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
@@ -31,14 +36,11 @@ def test_scope_1_lets_us_profile_the_whole_tree(guest, sidelight, launcher):
     for kind in kinds:
         job.ask(kind)
 
-    def relatives(so_far):
-        first = so_far.events_of("process")[0].labels["pid"]
-        return {kind: pids_in(so_far, kind) - {first} for kind in kinds}
-
-    guest.await_recording(job, "profile.slr", lambda so_far: all(relatives(so_far).values()))
+    guest.await_recording(job, "profile.slr", lambda it: all(pids_in(it, kind) for kind in kinds))
+    relatives = {kind: pids_in(guest.recording("profile.slr"), kind) for kind in kinds}
 
     # Yama is in force: the same user cannot read the same daemon from outside the tree.
-    (daemon,) = relatives(guest.recording("profile.slr"))["daemonized"]
+    (daemon,) = relatives["daemonized"]
     session = guest.read(f"/proc/{daemon}/stat").split()[5]
     assert session not in (daemon, str(job.pid))
     guest.run(sidelight, "dump", "-p", daemon, user=USER, status=1)
@@ -46,9 +48,9 @@ def test_scope_1_lets_us_profile_the_whole_tree(guest, sidelight, launcher):
     job.close_input()
     assert "warning" not in job.wait().stderr
     if launcher == "run":
-        assert set(kinds) <= {
-            row["function"] for row in json.loads(guest.read("summary.json"))["hot"]
-        }
+        processes = json.loads(guest.read("summary.json"))["processes"]
+        pythons = {str(process["pid"]) for process in processes if process["runtime"]}
+        assert set().union(*relatives.values()) <= pythons
 
 
 def test_scope_1_lets_us_profile_a_daemon_whose_parents_we_never_saw(guest, sidelight):

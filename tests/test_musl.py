@@ -29,15 +29,25 @@ def outer_ids(pid):
     return {int(ids[-1]): int(ids[0]) for ids in lists}
 
 
+@pytest.fixture(scope="module")
+def forking_library(program, tmp_path_factory):
+    """After its fork, only musl's own record has the thread's id, as always before Python 3.11."""
+    path = tmp_path_factory.mktemp("musl") / "fork_on_signal.so"
+    source = TARGETS / "fork_on_signal.c"
+    subprocess.run([program("musl-gcc"), "-shared", "-fPIC", source, "-o", path], check=True)
+    return path
+
+
 @pytest.fixture(params=["plain", "forked", "pid namespace", "forked in a pid namespace"])
-def job(request, musl_python, program):
+def job(request, musl_python, program, forking_library):
     """The pid of portable.py, and its threads' ids by name, as they are outside."""
     prefix = []
     if "namespace" in request.param:
         prefix = [program("unshare"), "--user", "--map-root-user", "--pid", "--fork"]
         if subprocess.run([*prefix, "true"]).returncode:
             pytest.skip("cannot make a PID namespace")
-    with Job(*prefix, musl_python, "-u", TARGETS / "portable.py", *request.param.split()) as job:
+    python = ["env", f"LD_PRELOAD={forking_library}", musl_python]
+    with Job(*prefix, *python, "-u", TARGETS / "portable.py", *request.param.split()) as job:
         inner = json.loads(job.hear())
         pid = job.pid
         while children := children_of(pid):

@@ -1,8 +1,10 @@
 """Threads that run or wait, with the GIL or without, made of what even the barest build has. Prints
-{name: thread id}. With `forked`, they are in a child, whose first state has its parent's id."""
+{name: thread id}. With `forked`, which needs fork_on_signal.c, they are in a child whose first
+state still has its parent's id."""
 
 import json
 import os
+import signal
 import sys
 import threading
 
@@ -21,9 +23,12 @@ def wait():
     threading.Event().wait()
 
 
-if "forked" in sys.argv and os.fork():
-    os.wait()
-    sys.exit()
+if "forked" in sys.argv:
+    parent = os.getpid()
+    signal.raise_signal(signal.SIGUSR1)
+    if os.getpid() == parent:
+        os.wait()
+        sys.exit()
 
 ids = {"MainThread": threading.get_native_id()}
 for work in (wait, draw_without_gil, spin):

@@ -260,3 +260,23 @@ def test_a_task_manager(sandbox, java, one_python):
     assert sandbox.dumped("--flink", "-s") == sandbox.dumped("--all") == {worker}
     for target in ["--flink"], ["-p", first]:
         assert "samples only Python" in sandbox.call("dump", *target, status=1).stderr
+
+
+def test_the_job_does_not_choose_our_folder_or_leak_into_a_name(sandbox, one_python):
+    sandbox.pid(one_python, RESIDENT, SLURM_JOB_ID="../..")
+    sandbox.call("record", "-d", 0.01, "-o", "%j.txt")
+    sandbox.call("record", "-o", "%j.txt", "--", "true", "--password", "hunter2.py")
+    assert {it.name for it in sandbox.folder.glob("*.txt")} == {"_._...txt", "true.txt"}
+
+
+def test_a_worker_that_we_may_not_read_is_reported(sandbox, one_python, program, sidelight):
+    bare = [program("setpriv"), "--bounding-set=-all", "--inh-caps=-all"]
+    code = (
+        "import ctypes, os, time\n"
+        "if not os.fork(): ctypes.CDLL(None).prctl(4, 0); print(os.getpid(), flush=True)\n"
+        "time.sleep(1000)"
+    )
+    worker = sandbox.pid(*bare, one_python, "-c", code)
+    for command in ["record", "-i", "-d", "0.1", "-o", "out.txt"], ["dump"], ["dump", "--all"]:
+        result = call(*sandbox.prefix, *bare, sidelight, *command)
+        assert result.stderr.count(f"warning: cannot read process {worker}") == 1

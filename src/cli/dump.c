@@ -63,7 +63,7 @@ static int print_dump(const struct dump *dump, bool json)
         return message_failure(&error);
     }
     VECTOR_EACH (warning, &dump->warnings)
-        message_print("%s", *warning);
+        message_warn(*warning);
     return EXIT_DONE;
 }
 

@@ -3,12 +3,14 @@
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
 
+#define WARNINGS_REMEMBERED 16
 #define ERASE_LINE "\r\x1b[K"
 
 static bool progress_shown;
@@ -28,6 +30,18 @@ void message_print(const char *format, ...)
     text_add_printable(&line, text);
     buffer_add_byte(&line, '\n');
     file_write(STDERR_FILENO, line.data, line.length);
+}
+
+void message_warn(const char *text)
+{
+    static uint64_t given[WARNINGS_REMEMBERED];
+    static size_t count;
+    uint64_t hash = XXH3_64bits(text, strlen(text));
+    for (size_t i = 0; i < MIN(count, WARNINGS_REMEMBERED); i++)
+        if (given[i] == hash)
+            return;
+    given[count++ % WARNINGS_REMEMBERED] = hash;
+    message_print("warning: %s", text);
 }
 
 int message_failure(const struct error *error)

@@ -6,6 +6,9 @@
 /* One line, as "sidelight: TEXT". */
 void message_print(const char *format, ...) PRINTF_LIKE(1);
 
+/* As "sidelight: warning: TEXT", unless that has been printed before. For one thread. */
+void message_warn(const char *text);
+
 /* These print the error and return the exit status that goes with it. */
 int message_failure(const struct error *error);
 int message_usage(const struct error *error);

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "cli/message.h"
 #include "cli/output.h"
+#include "target/secrets.h"
 
 enum {
     JOB_NAME_LIMIT = 64
@@ -23,8 +24,12 @@ char *output_name_of_job(const struct sampling *sampling)
     if (!word)
         return heap_format("%d", sampling->targets.found.items[0].pid);
     const char *name = *word;
+    struct secret_scan scan = {0};
     for (word++; *word; word++) {
-        if (text_ends_with(*word, ".py") || strcmp(word[-1], "-m") == 0) {
+        SCOPED(buffer_deinit) struct buffer masked = {0};
+        secrets_add_masked(&scan, *word, &masked);
+        if (strcmp(buffer_string(&masked), *word) == 0 &&
+            (text_ends_with(*word, ".py") || strcmp(word[-1], "-m") == 0)) {
             name = *word;
             break;
         }
@@ -84,8 +89,10 @@ char *output_name_expand(const char *pattern, const struct sampling *sampling)
             buffer_add_byte(&name, (uint8_t)*at);
             continue;
         }
+        /* The job chooses its own labels, and must not lead us to another folder with them. */
         for (const char *next = value; *next; next++)
-            buffer_add_byte(&name, *next == '/' ? '_' : (uint8_t)*next);
+            buffer_add_byte(&name,
+                            *next == '/' || (*next == '.' && next == value) ? '_' : (uint8_t)*next);
         at++;
     }
     return heap_copy_string(buffer_string(&name));

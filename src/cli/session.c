@@ -181,6 +181,9 @@ bool session_finish(struct session *session, struct error *error)
     session->running = false;
     if (session->recorder.tasks.refusal.message[0])
         message_print("%s", session->recorder.tasks.refusal.message);
+    const struct family *family = &session->recorder.family;
+    if (family->has_had_python && family->refusal.message[0])
+        message_warn(family->refusal.message);
     if (session->end == RECORDER_FAILED) {
         *error = session->error;
         return false;

@@ -136,7 +136,7 @@ static bool leave_out_jvms(struct targets *targets, struct error *error)
     }
     targets->found.count = kept;
     if (kept && any_left_out)
-        message_print("warning: %s", error->message);
+        message_warn(error->message);
     return kept;
 }
 
@@ -207,7 +207,7 @@ static void warn_of_refusals(const struct targets *targets)
             VECTOR_PUSH(&refused, resident_at(targets, i));
     size_t count = refused.count < targets->found.count ? refused.count : 0;
     for (size_t i = 0; i < MIN(count, WARNINGS_SHOWN); i++)
-        message_print("warning: %s", refused.items[i]->runtime.problem->message);
+        message_warn(refused.items[i]->runtime.problem->message);
     if (count > WARNINGS_SHOWN)
         message_print("warning: left out %zu more, which `sidelight ps` marks with (!)",
                       count - WARNINGS_SHOWN);

@@ -25,7 +25,9 @@ static bool search_ranks(const char *at, uint64_t wanted, bool *found)
         if (!next_rank(&at, &first))
             return false;
         uint64_t last = first;
-        if (*at == '-' && (at++, !next_rank(&at, &last) || last < first))
+        bool is_range = *at == '-';
+        at += is_range;
+        if (is_range && (!next_rank(&at, &last) || last < first))
             return false;
         *found |= first <= wanted && wanted <= last;
     } while (*at++ == ',');

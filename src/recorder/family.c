@@ -162,7 +162,7 @@ void family_look(struct family *family, uint64_t now)
         struct subject *subject = family->subjects.items[i];
         subject_look(subject, now);
         family->has_had_python |= subject->state == SUBJECT_PYTHON;
-        if (subject->state == SUBJECT_REFUSED && subject->moved)
+        if (subject->state == SUBJECT_REFUSED && !family->refusal.message[0])
             family->refusal = subject->problem;
         if (follow && family->kernel_lists_children && subject->state != SUBJECT_ENDED)
             follow_children(family, subject, now);

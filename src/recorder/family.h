@@ -11,7 +11,7 @@ struct family {
     bool follows_children;
     pid_t adopter; /* If set, a process of ours that takes in the job's orphans. */
     bool has_had_python;
-    struct error refusal; /* Of the last subject that was refused, or empty. */
+    struct error refusal; /* Of the first subject that was refused, or empty. */
     struct subject_setting setting;
 
     struct map known; /* The pids of the subjects, and of zombies lately met. */

@@ -146,7 +146,9 @@ static void take_variables(struct identity *identity, struct variables *variable
 static char *numbered_step(const char *path, const char *prefix)
 {
     const char *digits = strstr(path, prefix);
-    digits = digits ? digits + strlen(prefix) : "";
+    if (!digits)
+        return NULL;
+    digits += strlen(prefix);
     size_t length = strspn(digits, DIGITS);
     return length && strchr("/", digits[length]) ? heap_format("%.*s", (int)length, digits) : NULL;
 }

@@ -58,17 +58,18 @@ static int find(const struct process *process, const char *path)
             rise_to(&descent, MAX(descent.depth - 1, 1));
         if (!*name || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
             continue;
-        SCOPED_CLOSE int step =
-            openat(descent.steps[descent.depth - 1], name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-        if (step < 0 || descent.depth == DEPTH_LIMIT)
+        int step = descent.depth < DEPTH_LIMIT ? openat(descent.steps[descent.depth - 1], name,
+                                                        O_PATH | O_NOFOLLOW | O_CLOEXEC)
+                                               : -1;
+        if (step < 0)
             return -1;
         char target[PATH_MAX];
         ssize_t length = readlinkat(step, "", target, sizeof target);
         if (length <= 0) {
             descent.steps[descent.depth++] = step;
-            step = -1;
             continue;
         }
+        close(step);
         if (++links > LINK_LIMIT)
             return -1;
         if (target[0] == '/')

@@ -33,7 +33,8 @@ def train_model():
 FLYTEKIT = BODY + "import flytekit\n@flytekit.task\ndef train(n: int): train_model()\n"
 FLYTE_2 = (
     BODY
-    + "import flyte\nenv = flyte.TaskEnvironment('e')\n@env.task\nasync def train(): train_model()\n"
+    + "import flyte\nenv = flyte.TaskEnvironment('e')\n"
+    + "@env.task\nasync def train(): train_model()\n"
 )
 RESOLVER = ["flytekit.core.python_auto_container.default_task_resolver"]
 TASK = ["task-module", "wf", "task-name", "train"]

@@ -49,7 +49,8 @@ def read_help(sidelight, name):
     usage, description, options, examples = re.fullmatch(
         rf"Usage: sidelight {name} ?(.*?)\n\n(.*)\nOptions:\n(.*)\nExamples:\n(.*)", text, re.DOTALL
     ).groups()
-    entry = r"^  (?:-(\w), |    )--([\w-]+)(?:\[=[A-Z]+\])?(?: ([A-Z]\S*)(?= {2}| [A-Z]|\n))?(.*(?:\n {26}.*)*)"
+    entry = r"^  (?:-(\w), |    )--([\w-]+)(?:\[=[A-Z]+\])?"
+    entry += r"(?: ([A-Z]\S*)(?= {2}| [A-Z]|\n))?(.*(?:\n {26}.*)*)"
     parsed = [Option(*it[:3], flat(it[3])) for it in re.findall(entry, options, re.MULTILINE)]
     return Help(name, text, usage, description, parsed, [it[2:] for it in examples.splitlines()])
 

@@ -120,7 +120,7 @@ class Machine:
         except (OSError, ValueError) as error:
             self.stop()
             how = f"was silent for {timeout} s" if isinstance(error, TimeoutError) else "ended"
-            console = "\n".join(self.log.read_text(errors="replace").splitlines()[-40:])
+            console = "\n".join(self.log.read_text(errors="replace").splitlines()[-200:])
             raise GuestError(f"the guest {how} during {what}; its console:\n{console}") from None
         except BaseException:
             self.stop()

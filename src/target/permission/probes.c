@@ -120,7 +120,7 @@ static int try_bpf(void)
 static int try_cgroup(const struct process *process, struct verdict *verdict)
 {
     SCOPED(cgroup_files_deinit) struct cgroup_files files;
-    switch (cgroup_files_find(&files, process)) {
+    switch (cgroup_files_find(&files, process, CONTROLLER_MEMORY)) {
     case CGROUP_FOUND:
         verdict->detail = heap_format("v%d, at %s%s", files.version, files.folder,
                                       files.process ? " in the job's root" : "");

@@ -40,6 +40,11 @@ int launch_status(const struct launch *launch)
     return atomic_load(&launch->board->status);
 }
 
+const struct rusage *launch_usage(const struct launch *launch)
+{
+    return &launch->board->usage;
+}
+
 /* A job may run for days, which is too long to wait for this news. */
 static bool warn_if_refused(pid_t job)
 {
@@ -57,14 +62,24 @@ _Noreturn static void run_recorder(const struct launch_plan *plan, pid_t supervi
                                    void (*record)(void *, const struct launch *), void *context)
 {
     int started[2];
-    pid_t keeper = pipe2(started, O_CLOEXEC) == 0 ? fork() : -1;
+    int gate[2] = {-1, -1};
+    const struct launch_options *options = plan->options;
+    bool has_pipes =
+        pipe2(started, O_CLOEXEC) == 0 && (!options->before_exec || pipe2(gate, O_CLOEXEC) == 0);
+    pid_t keeper = has_pipes ? fork() : -1;
     if (keeper < 0)
         _exit(EXIT_FAILED);
-    if (keeper == 0)
-        keeper_run(plan, started[1]);
+    if (keeper == 0) {
+        scope_close(&gate[1]);
+        keeper_run(plan, started[1], gate[0]);
+    }
     close(keeper_pipe[1]);
     close(started[1]);
     char nothing = 0;
+    if (options->before_exec && file_read(started[0], &nothing, 1) == 1)
+        options->before_exec(context, atomic_load(&plan->board->job));
+    scope_close(&gate[0]);
+    scope_close(&gate[1]);
     file_read(started[0], &nothing, 1);
     close(started[0]);
 
@@ -75,7 +90,8 @@ _Noreturn static void run_recorder(const struct launch_plan *plan, pid_t supervi
                             keeper_pipe[0],
                             plan->board,
                             false};
-    launch.refused = launch.job && !launch.start_failure && warn_if_refused(launch.job);
+    launch.refused = launch.job && !launch.start_failure && !options->reads_no_memory &&
+                     warn_if_refused(launch.job);
     record(context, &launch);
     fflush(stdout);
     _exit(EXIT_DONE);

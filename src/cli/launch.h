@@ -11,12 +11,18 @@
  */
 #pragma once
 
+#include <sys/resource.h>
+
 #include "base/error.h"
 
 struct launch_options {
     char **program;
     bool signals_stop_recorder; /* SIGINT, SIGTERM and SIGHUP go to the recorder as well. */
     int captured_output;        /* If not -1: the job's stdout and stderr, shown when it ends. */
+    bool reads_no_memory;       /* So a job whose memory is closed to us needs no warning. */
+
+    /* May be NULL. Called in the recorder, while the job waits to call exec. */
+    void (*before_exec)(void *context, pid_t job);
 };
 
 /* The job, as the recorder sees it. */
@@ -37,6 +43,9 @@ int launch_run(const struct launch_options *options,
 
 /* The job's status as wait gives it, or -1 if it has none yet or the keeper died first. */
 int launch_status(const struct launch *launch);
+
+/* Once it has a status: what the job, its orphans and all that they have collected have used. */
+const struct rusage *launch_usage(const struct launch *launch);
 
 /* Becomes the command. Returns, as a shell would, only if it cannot be started. */
 int launch_unprofiled(char **program);

@@ -10,7 +10,8 @@
 struct launch_board {
     atomic_int keeper, job;
     atomic_int start_failure;
-    atomic_int status; /* -1 until the job has been collected. */
+    atomic_int status;   /* -1 until the job has been collected. */
+    struct rusage usage; /* Written before `status`. */
 };
 
 struct launch_plan {
@@ -23,8 +24,11 @@ struct launch_plan {
 /* The supervisor sends this to the keeper, with the signal to pass on as its value. */
 #define RELAY_SIGNAL SIGRTMAX
 
-/* Starts the job, closes `started`, and stays until the job ends. */
-_Noreturn void keeper_run(const struct launch_plan *plan, int started);
+/*
+ * Starts the job, closes `started`, and stays until the job ends. Unless `gate` is -1, the job
+ * writes a byte to `started` and waits for `gate` to hang up, as it does if the recorder dies.
+ */
+_Noreturn void keeper_run(const struct launch_plan *plan, int started, int gate);
 
 /* Stays until the job and the recorder have ended. Returns the job's status as wait gives it. */
 int supervisor_run(const struct launch_plan *plan, pid_t recorder, int keeper_pipe);

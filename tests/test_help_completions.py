@@ -154,7 +154,8 @@ def test_the_program_to_run(complete, helps):
         if "COMMAND" not in it.usage:
             assert complete(f"{it.name} -- train-mo") == f"{it.name} -- train-mo"
             continue
-        for line in (it.name, f"{it.name} --", f"{it.name} -r 50 --", f"{it.name} -r 50"):
+        valued = next(f"{it.name} -{o.letter} 50" for o in it.options if o.letter in ("r", "d"))
+        for line in (it.name, f"{it.name} --", f"{valued} --", valued):
             assert complete(f"{line} train-mo") == f"{line} train-model"
             assert complete(f"{line} train-model rec") == f"{line} train-model recording.slr"
             assert complete(f"{line} train-model --outp") == f"{line} train-model --outp"

@@ -4,6 +4,7 @@ extern const struct command command_run;
 extern const struct command command_record;
 extern const struct command command_top;
 extern const struct command command_dump;
+extern const struct command command_stat;
 extern const struct command command_ps;
 extern const struct command command_doctor;
 extern const struct command command_completions;
@@ -11,6 +12,7 @@ extern const struct command command_manual;
 extern const struct command command_report;
 
 const struct command *const commands[] = {
-    &command_run,    &command_record, &command_top,         &command_dump,   &command_ps,
-    &command_doctor, &command_report, &command_completions, &command_manual, NULL,
+    &command_run, &command_record, &command_top,    &command_dump,        &command_stat,
+    &command_ps,  &command_doctor, &command_report, &command_completions, &command_manual,
+    NULL,
 };

@@ -4,6 +4,7 @@ sources += files(
   'recorder.c',
   'sampler.c',
   'subject.c',
+  'tally.c',
   'tasks.c',
   'ticker.c',
 )

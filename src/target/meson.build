@@ -1,4 +1,5 @@
 sources += files(
+  'accounts.c',
   'cgroup.c',
   'cgroup_files.c',
   'command_line.c',
@@ -29,4 +30,5 @@ sources += files(
   'sight.c',
   'snapshot.c',
   'threads.c',
+  'throttling.c',
 )

@@ -154,7 +154,8 @@ def test_code_at_a_reused_address_gets_its_own_name(sidelight, python, tmp_path,
         assert int(job.greeting) < 100 or python.free_threaded
         recording = record_until(sidelight, tmp_path, 1000, "-p", job.pid, "-r", 2000)
     right = 0
-    for sample in recording.samples:
+    # The first two can come before any sign that code is being replaced; docs/limits.md says so.
+    for sample in recording.samples[2:]:
         leaf = sample.stack[-1]
         if made := re.fullmatch(r"made_(\d)", leaf.name):
             kind = int(made[1])

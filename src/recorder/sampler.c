@@ -131,7 +131,8 @@ static struct observation name(struct sampler *sampler, struct subject *subject,
     if (capture->result == CAPTURE_TORN)
         return (struct observation){OBSERVED_TORN};
 
-    const struct python_stack *stack = &capture->stack;
+    struct python_stack *stack = &capture->stack;
+    stack->running_since = capture->activity == ACTIVITY_WAITING ? 0 : sampler->last_look;
     struct python_naming_request request = {subject->codes, subject->setting->tables,
                                             .memo = &thread->memo};
     request.confirmed = python_memo_refresh(&thread->memo, subject->codes, stack)

@@ -1,7 +1,10 @@
 #include "runtime/python/codes.h"
 
+#include "base/clock.h"
 #include "base/heap.h"
 #include "runtime/python/code_object.h"
+
+#define LONGEST_WATCH (300 * MICROSECOND)
 
 enum {
     CACHE_LIMIT = 1 << 20, /* Bytes, roughly. Past it the cache starts again. */
@@ -10,6 +13,8 @@ enum {
     /* An address, or the process, churns code if it has replaced this much without a pause. */
     CHURN_AT_ADDRESS = 2,
     CHURN_IN_PROCESS = 8,
+    WATCHED_FRAMES = 3,
+    WATCHED_STACKS = 16,
     CHURN_PAUSE = 64, /* Refreshes. */
 };
 
@@ -44,7 +49,7 @@ struct python_codes {
     uint64_t edition;
     size_t size;
 
-    uint64_t round;
+    uint64_t round, watches;
     struct churn churn;
     VECTOR(uint32_t) unchecked, doubted;
 };
@@ -175,6 +180,32 @@ static void check_entries(struct python_codes *codes)
     }
 }
 
+/*
+ * At first there is no history to doubt code by. If we have read it too late, its like lives for
+ * less than our delay; so watch the innermost for as long again.
+ */
+static void watch_leaf(struct python_codes *codes, const struct python_stack *stack)
+{
+    uint32_t indexes[WATCHED_FRAMES];
+    size_t count = MIN(stack->count, WATCHED_FRAMES);
+    for (size_t i = 0; i < count; i++)
+        indexes[i] = map_get(&codes->by_address, stack->frames[i].code) - 1;
+    uint64_t now = clock_now();
+    uint64_t end = now + MIN(now - stack->running_since, LONGEST_WATCH);
+    for (bool changed = false; !changed && now < end; now = clock_now()) {
+        bool same[WATCHED_FRAMES];
+        check_some(codes, indexes, count, same);
+        for (size_t i = 0; i < count; i++) {
+            struct entry *entry = &codes->entries.items[indexes[i]];
+            if (same[i] || !entry->readable)
+                continue;
+            entry->churn = (struct churn){codes->round, CHURN_AT_ADDRESS};
+            doubt(codes, entry);
+            changed = true;
+        }
+    }
+}
+
 bool python_codes_refresh(struct python_codes *codes, const struct python_stack *stack)
 {
     if (codes->size > CACHE_LIMIT + stack->count * KIB)
@@ -202,6 +233,10 @@ bool python_codes_refresh(struct python_codes *codes, const struct python_stack 
         entry->checked_round = codes->round;
     }
     check_entries(codes);
+    if (stack->running_since && stack->count && codes->watches < WATCHED_STACKS) {
+        codes->watches++;
+        watch_leaf(codes, stack);
+    }
     return codes->doubted.count;
 }
 

@@ -53,6 +53,7 @@ struct python_stack {
     bool holds_gil;
     bool collecting;          /* Garbage, in a version that does not say from which frame. */
     uint64_t code_generation; /* Unchanged only if no code was freed; 0 if that is not known. */
+    uint64_t running_since;   /* The caller's: about when it was copied, unless its thread slept. */
 };
 
 enum python_walk_result {

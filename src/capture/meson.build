@@ -1,5 +1,9 @@
 sources += files(
   'capture.c',
+  'counters.c',
+  'counts.c',
+  'perf_events.c',
+  'perf_open.c',
   'preempt_engine.c',
   'ptrace_engine.c',
   'ptrace_registers.c',

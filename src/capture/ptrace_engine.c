@@ -14,8 +14,9 @@
 #include "capture/stack_copy.h"
 
 /*
- * A thread can take any time to stop, and cannot be let go before it has. So the waiting is done by a
- * tracer thread, which can be abandoned: it then lets the thread go as soon as that stops, and ends.
+ * A thread can take any time to stop, and cannot be let go before it has. So the waiting is done by
+ * a tracer thread, which can be abandoned: it then lets the thread go as soon as that stops, and
+ * ends.
  */
 
 #define TRACER_SLICE (300 * MICROSECOND)
@@ -39,7 +40,8 @@ struct tracer {
     struct capture *capture;
     struct snapshot *snapshot;
     int refusal; /* An errno. */
-    bool is_spent; /* It ends, since only that lets go of a thread in a state that we do not know. */
+    bool
+        is_spent; /* It ends, since only that lets go of a thread in a state that we do not know. */
 };
 
 struct ptrace_engine {
@@ -57,7 +59,8 @@ static void release_tracer(struct tracer *tracer)
 static void copy(struct tracer *tracer, const struct registers *registers)
 {
     struct capture *capture = tracer->capture;
-    enum python_walk_result walked = capture_walk(capture, tracer->snapshot, false, &capture->stack);
+    enum python_walk_result walked =
+        capture_walk(capture, tracer->snapshot, false, &capture->stack);
     if (walked == PYTHON_WALKED) {
         capture_call_hook(capture);
         if (capture->native) {
@@ -177,7 +180,8 @@ static bool await_tracer(struct tracer *tracer, uint64_t deadline)
         if (may_leave && clock_now() >= deadline &&
             atomic_compare_exchange_strong(&tracer->state, &state, TRACER_ABANDONED))
             return false;
-        futex_wait_while(&tracer->state, may_leave ? TRACER_POSTED : TRACER_COPYING, may_leave ? deadline : NO_DEADLINE);
+        futex_wait_while(&tracer->state, may_leave ? TRACER_POSTED : TRACER_COPYING,
+                         may_leave ? deadline : NO_DEADLINE);
     }
     return true;
 }
@@ -204,6 +208,8 @@ const char *ptrace_engine_capture(struct ptrace_engine *engine, struct capture *
     if (!finished || tracer->is_spent)
         abandon_tracer(engine);
     /* One that is ending is refused too. */
-    bool lasts = refusal && refusal != ESRCH && thread_read_stat(thread, &stat) && !strchr("ZX", stat.state);
-    return lasts ? "ptrace was refused, or another tracer had them; `sidelight doctor` tells which" : NULL;
+    bool lasts =
+        refusal && refusal != ESRCH && thread_read_stat(thread, &stat) && !strchr("ZX", stat.state);
+    return lasts ? "ptrace was refused, or another tracer had them; `sidelight doctor` tells which"
+                 : NULL;
 }

@@ -1,10 +1,10 @@
 /*
  * The `ptrace` engine: stops one running thread, copies its registers and frames, and lets it go.
  *
- * A stop is not harmless. If the thread has just entered a system call, that is cut short: we restart
- * what can be restarted, but a large write to a pipe comes back with less written. So a sleeping
- * thread is never stopped, and this engine is only for what no other can give. If we die, the kernel
- * lets the thread go, with any signal that it was about to take.
+ * A stop is not harmless. If the thread has just entered a system call, that is cut short: we
+ * restart what can be restarted, but a large write to a pipe comes back with less written. So a
+ * sleeping thread is never stopped, and this engine is only for what no other can give. If we die,
+ * the kernel lets the thread go, with any signal that it was about to take.
  */
 #pragma once
 

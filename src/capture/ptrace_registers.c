@@ -21,11 +21,15 @@ enum {
     EPOLL_PWAIT_2 = 441,
 };
 
-/* These fail after any stop, and have then done nothing. Those on sockets do only with a timeout. */
+/* These fail after any stop, and have then done nothing. Those on sockets do only with a timeout.
+ */
 static bool may_restart(uint64_t call)
 {
     static const uint64_t calls[] = {
-        SYS_epoll_wait, SYS_epoll_pwait, EPOLL_PWAIT_2, SYS_rt_sigtimedwait, SYS_semop,   SYS_semtimedop, SYS_io_getevents, SYS_accept, SYS_accept4, SYS_read, SYS_readv, SYS_recvfrom, SYS_recvmsg, SYS_write, SYS_writev, SYS_sendto, SYS_sendmsg};
+        SYS_epoll_wait, SYS_epoll_pwait,  EPOLL_PWAIT_2, SYS_rt_sigtimedwait, SYS_semop,
+        SYS_semtimedop, SYS_io_getevents, SYS_accept,    SYS_accept4,         SYS_read,
+        SYS_readv,      SYS_recvfrom,     SYS_recvmsg,   SYS_write,           SYS_writev,
+        SYS_sendto,     SYS_sendmsg};
     for (size_t i = 0; i < ARRAY_LENGTH(calls); i++)
         if (calls[i] == call)
             return true;
@@ -37,8 +41,9 @@ bool ptrace_registers_take(pid_t tid, bool stop_is_ours, struct registers *regis
     struct user_regs_struct raw;
     if (!transfer(PTRACE_GETREGSET, tid, &raw))
         return false;
-    const uint64_t values[] = {raw.rax, raw.rdx, raw.rcx, raw.rbx, raw.rsi, raw.rdi, raw.rbp, raw.rsp,
-                               raw.r8,  raw.r9,  raw.r10, raw.r11, raw.r12, raw.r13, raw.r14, raw.r15};
+    const uint64_t values[] = {raw.rax, raw.rdx, raw.rcx, raw.rbx, raw.rsi, raw.rdi,
+                               raw.rbp, raw.rsp, raw.r8,  raw.r9,  raw.r10, raw.r11,
+                               raw.r12, raw.r13, raw.r14, raw.r15};
     *registers = (struct registers){raw.rip};
     for (size_t number = 0; number < ARRAY_LENGTH(values); number++)
         registers_set(registers, number, values[number]);

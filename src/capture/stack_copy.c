@@ -10,7 +10,8 @@ void stack_copy(struct capture *capture)
 {
     struct native_copy *copy = capture->native;
     uint64_t start = copy->registers.values[REGISTER_SP] - RED_ZONE;
-    size_t length = capture->stack_top > start ? MIN(capture->stack_top - start, STACK_LIMIT) : STACK_LIMIT;
+    size_t length =
+        capture->stack_top > start ? MIN(capture->stack_top - start, STACK_LIMIT) : STACK_LIMIT;
     buffer_truncate(&copy->stack, 0);
     char *room = buffer_extend(&copy->stack, length);
     buffer_truncate(&copy->stack, memory_read_some(capture->runtime->memory, start, room, length));

@@ -2,8 +2,9 @@
  * Makes one stack of a thread's native and Python frames.
  *
  * Each run of Python frames was entered from C, and has an anchor: something of the interpreter's
- * that lies in the C frame of the evaluator that runs it. So they are placed by stack address, which
- * needs no symbols. Before 3.10 there is no such thing, and the evaluator is known by its name.
+ * that lies in the C frame of the evaluator that runs it. So they are placed by stack address,
+ * which needs no symbols. Before 3.10 there is no such thing, and the evaluator is known by its
+ * name.
  */
 #pragma once
 

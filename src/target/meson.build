@@ -1,4 +1,5 @@
 sources += files(
+  'accounts.c',
   'block_cache.c',
   'cgroup.c',
   'cgroup_files.c',
@@ -30,4 +31,5 @@ sources += files(
   'sight.c',
   'snapshot.c',
   'threads.c',
+  'throttling.c',
 )

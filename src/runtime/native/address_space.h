@@ -1,4 +1,5 @@
-/* Where a process has code, and which module that belongs to. It follows libraries as they come and go. */
+/* Where a process has code, and which module that belongs to. It follows libraries as they come and
+ * go. */
 #pragma once
 
 #include "runtime/native/symbols.h"
@@ -7,7 +8,7 @@
 struct code_module {
     struct native_module module;
     bool is_read, is_sound;
-    uint32_t serial;             /* No other module of any process has had it, so caches can go by it. */
+    uint32_t serial; /* No other module of any process has had it, so caches can go by it. */
     struct symbol_file *symbols; /* For whoever names its code; released with the module. */
 
     uint64_t witness_address; /* Of bytes that tell it from another in the same place. */

@@ -122,7 +122,8 @@ bool eh_frame_find_rule(const struct memory *memory, uint64_t index, uint64_t ad
     size_t length = place ? memory_field(memory, place, 4) : 0;
     uint64_t origin = place + 4;
     buffer_truncate(scratch, 0);
-    if (!length || length > ENTRY_LIMIT || !memory_read(memory, origin, buffer_extend(scratch, length), length))
+    if (!length || length > ENTRY_LIMIT ||
+        !memory_read(memory, origin, buffer_extend(scratch, length), length))
         return false;
 
     struct reader entry = reader_over(scratch->data, length);
@@ -135,5 +136,6 @@ bool eh_frame_find_rule(const struct memory *memory, uint64_t index, uint64_t ad
     if (common.has_extras)
         reader_bytes(&entry, reader_varint(&entry));
     program.own = reader_slice(&entry, reader_remaining(&entry));
-    return !entry.failed && address - program.start < size && unwind_rule_build(rule, program, address);
+    return !entry.failed && address - program.start < size &&
+           unwind_rule_build(rule, program, address);
 }

@@ -32,7 +32,7 @@ struct native_context {
     uint32_t newest_serial;   /* A newer module may lie where those pages were read. */
     struct buffer scratch;
 
-    struct map named;         /* To an index in `places`, plus 1. */
+    struct map named; /* To an index in `places`, plus 1. */
     VECTOR(uint32_t) places;
 
     struct native_frame frames[DEPTH_LIMIT];
@@ -85,7 +85,9 @@ static const struct unwind_rule *find_rule(void *argument, uint64_t address)
             block_cache_reset(&context->pages, memory);
         context->newest_serial = MAX(context->newest_serial, region->module->serial);
         slot->key = key;
-        slot->has_rule = eh_frame_find_rule(&context->pages.memory, region->module->module.image.unwind_index, address, &context->scratch, &slot->rule);
+        slot->has_rule =
+            eh_frame_find_rule(&context->pages.memory, region->module->module.image.unwind_index,
+                               address, &context->scratch, &slot->rule);
     }
     return slot->has_rule ? &slot->rule : NULL;
 }
@@ -93,7 +95,8 @@ static const struct unwind_rule *find_rule(void *argument, uint64_t address)
 struct native_stack native_unwind(struct native_context *context, struct address_space *space,
                                   const struct native_copy *copy)
 {
-    struct unwinder unwinder = {copy->stack_address, (const uint8_t *)copy->stack.data, copy->stack.length, context, find_rule};
+    struct unwinder unwinder = {copy->stack_address, (const uint8_t *)copy->stack.data,
+                                copy->stack.length, context, find_rule};
     if (!copy->is_taken)
         return (struct native_stack){0};
     context->space = space;
@@ -108,7 +111,8 @@ struct native_stack native_unwind(struct native_context *context, struct address
     return (struct native_stack){context->frames, count, end == UNWIND_ROOT};
 }
 
-static void add_frame(struct native_context *context, const char *module, const struct symbol_place *place)
+static void add_frame(struct native_context *context, const char *module,
+                      const struct symbol_place *place)
 {
     struct tables *tables = context->tables;
     struct frame frame = {.kind = FRAME_NATIVE, .flags = place->inlined ? FRAME_INLINED : 0};
@@ -162,5 +166,6 @@ struct native_place native_name(struct native_context *context, struct address_s
         }
     }
     const uint32_t *place = &context->places.items[number - 1];
-    return (struct native_place){place + 1, *place & (HAS_SYMBOL - 1), *place & HAS_SYMBOL, module ? &module->module : NULL};
+    return (struct native_place){place + 1, *place & (HAS_SYMBOL - 1), *place & HAS_SYMBOL,
+                                 module ? &module->module : NULL};
 }

@@ -35,7 +35,8 @@ struct native_stack native_unwind(struct native_context *context, struct address
 
 /* The calls that are under way at one address. */
 struct native_place {
-    const frame_id *frames; /* The function, then what is inlined in it. Valid until the next call. */
+    const frame_id
+        *frames; /* The function, then what is inlined in it. Valid until the next call. */
     size_t count;
     bool has_symbol;
     const struct native_module *module; /* Or NULL. */

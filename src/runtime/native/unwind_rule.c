@@ -110,11 +110,13 @@ static bool define_register(struct machine *machine, uint8_t instruction, uint8_
     switch (instruction) {
     case OFFSET_EXTENDED:
     case OFFSET_SIGNED:
-        cell->rule = (struct register_rule){RULE_AT_OFFSET, .value = factored(machine, code, is_signed)};
+        cell->rule =
+            (struct register_rule){RULE_AT_OFFSET, .value = factored(machine, code, is_signed)};
         return true;
     case VALUE_OFFSET:
     case VALUE_OFFSET_SIGNED:
-        cell->rule = (struct register_rule){RULE_OFFSET, .value = factored(machine, code, is_signed)};
+        cell->rule =
+            (struct register_rule){RULE_OFFSET, .value = factored(machine, code, is_signed)};
         return true;
     case RESTORE_EXTENDED:
         *cell = machine->initial.saved[number];
@@ -128,7 +130,8 @@ static bool define_register(struct machine *machine, uint8_t instruction, uint8_
         return true;
     case EXPRESSION:
     case VALUE_EXPRESSION:
-        *cell = next_expression(code, instruction == EXPRESSION ? RULE_AT_EXPRESSION : RULE_EXPRESSION);
+        *cell =
+            next_expression(code, instruction == EXPRESSION ? RULE_AT_EXPRESSION : RULE_EXPRESSION);
         return true;
     default:
         return false;
@@ -194,7 +197,8 @@ static bool run(struct machine *machine, struct reader code, uint64_t address)
     return !code.failed;
 }
 
-/* A register whose expression has no room counts as lost, which costs only the frames that need it. */
+/* A register whose expression has no room counts as lost, which costs only the frames that need it.
+ */
 static struct register_rule settle(struct unwind_rule *rule, struct cell cell)
 {
     if (cell.rule.kind != RULE_EXPRESSION && cell.rule.kind != RULE_AT_EXPRESSION)

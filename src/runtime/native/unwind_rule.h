@@ -1,4 +1,5 @@
-/* How to get from the registers at one instruction to those of the caller, as DWARF describes it. */
+/* How to get from the registers at one instruction to those of the caller, as DWARF describes it.
+ */
 #pragma once
 
 #include "base/reader.h"

@@ -59,7 +59,8 @@ static bool next_operand(struct evaluation *evaluation, uint8_t operation, uint6
         if (operation & 1 && size < sizeof *value && *value >> (8 * size - 1))
             *value |= UINT64_MAX << 8 * size;
     } else if (operation == CONSTANT_UNSIGNED || operation == CONSTANT_SIGNED) {
-        *value = operation == CONSTANT_SIGNED ? (uint64_t)unwind_read_signed(code) : reader_varint(code);
+        *value =
+            operation == CONSTANT_SIGNED ? (uint64_t)unwind_read_signed(code) : reader_varint(code);
     } else {
         return false;
     }
@@ -122,7 +123,8 @@ static bool recover(const struct unwinder *unwinder, const struct unwind_rule *r
     }
     if (way.kind != RULE_EXPRESSION && way.kind != RULE_AT_EXPRESSION)
         return false;
-    struct evaluation evaluation = {unwinder, registers, reader_over(rule->expressions + way.value, way.length), {top}, 1};
+    struct evaluation evaluation = {
+        unwinder, registers, reader_over(rule->expressions + way.value, way.length), {top}, 1};
     while (reader_remaining(&evaluation.code))
         if (!operate(&evaluation))
             return false;

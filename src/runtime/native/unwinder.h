@@ -1,6 +1,7 @@
 /*
  * Follows a thread's native frames through a copy of its stack. The unwinder is pure: rules come
- * through a callback, and it allocates nothing. It never guesses, so a stack is true as far as it goes.
+ * through a callback, and it allocates nothing. It never guesses, so a stack is true as far as it
+ * goes.
  */
 #pragma once
 
@@ -17,7 +18,8 @@ struct unwinder {
 
 struct native_frame {
     uint64_t address; /* Within the instruction that it was running, or the call that it made. */
-    uint64_t bottom, top; /* Its part of the stack; `top` is `bottom` where unwinding ended early. */
+    uint64_t bottom,
+        top; /* Its part of the stack; `top` is `bottom` where unwinding ended early. */
 };
 
 enum unwind_end {

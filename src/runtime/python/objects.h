@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "target/block_cache.h"
 #include "runtime/python/strings.h"
+#include "target/block_cache.h"
 
 /* Bits of tp_flags. */
 enum python_type_flag {

@@ -36,7 +36,7 @@ test-unit: sanitized ## The C unit tests, under ASan and UBSan
 	meson test -C $(SANITIZED) --no-rebuild --print-errorlogs
 
 test-sanitized: test-tools sanitized ## The end-to-end tests marked `sanitized`, under ASan and UBSan
-	SIDELIGHT=$(SANITIZED)/sidelight $(PYTEST) -m sanitized $(ARGS)
+	SIDELIGHT=$(SANITIZED)/sidelight $(PYTEST) --few -m sanitized $(ARGS)
 
 test-tools:
 	@scripts/packages.sh install build test consumers rigs

@@ -35,6 +35,9 @@ def pytest_addoption(parser):
         "--quick", action="store_true", help="one interpreter, no browser, pprof, rigs or packaging"
     )
     parser.addoption(
+        "--few", action="store_true", help="the oldest, the usual and the newest two interpreters"
+    )
+    parser.addoption(
         "--python",
         action="append",
         type=Path,
@@ -63,6 +66,10 @@ def pytest_configure(config):
     tested = [it for it in config.stash[FOUND] if it.supported]
     if not tested:
         raise pytest.UsageError("found no CPython from 3.8 to 3.15; install one, or give --python")
+    if config.getoption("--few"):
+        ordered = sorted(tested, key=lambda it: (it.minor, it.free_threaded))
+        few = [ordered[0], interpreters.default(tested), *ordered[-2:]]
+        tested = [it for it in tested if it in few]
     config.stash[TESTED] = [interpreters.default(tested)] if config.getoption("--quick") else tested
 
 

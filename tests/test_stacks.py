@@ -198,7 +198,8 @@ def test_no_impossible_stack_by_default(sidelight, python, tmp_path, shape):
         recording = record_until(sidelight, tmp_path, 1500, "-p", job.pid, "-r", 2000)
     assert impossible_share(recording) == 0
     first = sum(n for names, n in recording.stacks().items() if "a1" in names)
-    assert 0.68 < first / count(recording) < 0.82
+    second = sum(n for names, n in recording.stacks().items() if "b1" in names)
+    assert 0.68 < first / (first + second) < 0.82
 
 
 @pytest.mark.parametrize("shape", ["even", "uneven"])

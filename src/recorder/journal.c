@@ -162,9 +162,11 @@ static void label_thread(struct journal *journal, struct subject *subject,
         labels = tables_add_label(tables, labels, LABEL_THREAD_ID, ident);
     if (named)
         labels = tables_add_label(tables, labels, LABEL_THREAD, buffer_string(&name));
-    if (labels != thread->journal.labels)
+    /* A first name goes to what is still open too. */
+    if (labels != thread->journal.labels && thread->journal.is_named)
         journal_turn_sample(journal, &thread->journal, thread->journal.open, now);
     thread->journal.labels = labels;
+    thread->journal.is_named |= named;
 }
 
 static void take_observation(struct journal *journal, struct subject *subject,
@@ -175,7 +177,7 @@ static void take_observation(struct journal *journal, struct subject *subject,
     journal->unwritten_losses[LOST_TORN] += seen.kind == OBSERVED_TORN;
     if (seen.kind == OBSERVED_STACK) {
         thread->journal.name_is_due = true;
-        if (thread->journal.name_looks < EAGER_NAME_LOOKS)
+        if (thread->journal.name_looks < EAGER_NAME_LOOKS || (cut && !thread->journal.is_named))
             label_thread(journal, subject, thread, now);
     }
     if (cut || seen.kind != open.kind || seen.stack != open.stack || seen.flags != open.flags)
@@ -246,9 +248,9 @@ void journal_tick(struct journal *journal, struct family *family, uint64_t now, 
             take_observation(journal, subject, *thread, now, cut == CUT_DUE);
         for (size_t i = 0; cut == CUT_ALL && i < subject->sampled.count; i++) {
             struct subject_thread *thread = subject->sampled.items[i];
-            journal_turn_sample(journal, &thread->journal, thread->journal.open, now);
             if (thread->journal.name_is_due)
                 label_thread(journal, subject, thread, now);
+            journal_turn_sample(journal, &thread->journal, thread->journal.open, now);
         }
         if (cut != CUT_NONE && subject->state != SUBJECT_ENDED)
             count_subject(journal, subject, now);
@@ -265,9 +267,12 @@ void journal_tick(struct journal *journal, struct family *family, uint64_t now, 
 void journal_end_segment(struct journal *journal, struct family *family, uint64_t now)
 {
     VECTOR_EACH (subject, &family->subjects) {
-        VECTOR_EACH (thread, &(*subject)->sampled)
+        VECTOR_EACH (thread, &(*subject)->sampled) {
+            if ((*thread)->journal.name_is_due && !(*thread)->journal.is_named)
+                label_thread(journal, *subject, *thread, now);
             journal_turn_sample(journal, &(*thread)->journal,
                                 (struct observation){OBSERVED_NOTHING}, now);
+        }
         if ((*subject)->journal.described_at && (*subject)->state != SUBJECT_ENDED)
             count_subject(journal, *subject, now);
     }

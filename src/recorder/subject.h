@@ -48,7 +48,7 @@ struct subject_thread {
         struct observation open; /* What it has been doing since `first_tick`. */
         uint64_t first_tick, first_time;
         uint32_t name_looks;
-        bool name_is_due;
+        bool name_is_due, is_named;
     } journal;
 };
 

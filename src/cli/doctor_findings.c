@@ -11,7 +11,7 @@
 const struct means_words doctor_means[MEANS_COUNT] = {
     [MEANS_MEMORY] = {"memory", "Python frames, thread names and variables", true},
     [MEANS_PTRACE] = {"ptrace", "the native frames of running threads", true},
-    [MEANS_PERF] = {"perf", "native frames and event counts"},
+    [MEANS_PERF] = {"perf", "the event counts of `stat`"},
     [MEANS_PERF_KERNEL] = {"perf_kernel", "kernel frames"},
     [MEANS_KERNEL_SYMBOLS] = {"kernel_symbols", "the names of kernel frames"},
     [MEANS_BPF] = {"bpf", "all kinds of frame in one instant"},

@@ -6,7 +6,7 @@
 struct means_words {
     const char *name; /* In the JSON too, so it never changes. */
     const char *purpose;
-    bool used; /* By this release. */
+    bool used; /* For recording, in this release. */
 };
 extern const struct means_words doctor_means[MEANS_COUNT];
 

@@ -143,8 +143,7 @@ static void add_refusals(struct page *page, const struct verdict verdicts[static
             told[like] = true;
             buffer_format(&heading, "%s%s", like == means ? "" : ", ", doctor_means[like].name);
         }
-        buffer_add_string(&heading,
-                          doctor_means[means].used ? "" : " (not needed by this release)");
+        buffer_add_string(&heading, doctor_means[means].used ? "" : " (not needed for recording)");
         buffer_add_byte(&page->text, '\n');
         add_wrapped(page, 0, TERMINAL_BOLD, buffer_string(&heading));
         add_diagnosis(page, &verdicts[means].diagnosis,

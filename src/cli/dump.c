@@ -117,9 +117,10 @@ const struct command command_dump = {
     .name = "dump",
     .summary = "Show every thread's stack now, or in a core file",
     .usage = "[OPTIONS] [TARGET | -c FILE]",
-    .description = "Prints where each Python thread is, innermost call first. The job is only\n"
-                   "read: it is not stopped, and none of its code is run. The options and the\n"
-                   "output are those of `py-spy dump`.\n",
+    .description =
+        "Prints where each Python thread is, innermost call first. The job is only\n"
+        "read: none of its code is run, and only --native stops it. The options and the\n"
+        "output are those of `py-spy dump`.\n",
     .examples = "# Where is the one job in sight stuck?\n"
                 "sidelight dump\n"
                 "# With its workers, and the variables of every frame\n"

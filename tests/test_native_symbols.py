@@ -500,11 +500,14 @@ def test_sections_that_unpack_to_too_much(sidelight, build, visiting, tool, tmp_
 @pytest.mark.sanitized
 def test_perf_map(sidelight, one_python, with_mounts, tmp_path):
     """The job has a /tmp and a pid of its own."""
-    shutil.copy(SOURCES / "generator.py", tmp_path)
-    prefix = with_mounts(f"mount --bind {tmp_path} /tmp", "--pid", "--fork")
-    with Job(*prefix, one_python, "-u", "/tmp/generator.py") as job:
+    prefix = with_mounts("true", "--pid", "--fork")
+    with Job(*prefix, one_python, "-u", SOURCES / "generator.py") as job:
         inner_pid, address = map(int, job.hear().split())
         (pid,) = children_of(job.pid)
+        # Only now, since the interpreter may be installed below /tmp.
+        subprocess.run(
+            ["nsenter", "-m", "-t", str(pid), "mount", "--bind", tmp_path, "/tmp"], check=True
+        )
         path = tmp_path / f"perf-{inner_pid}.map"
 
         def leaf():

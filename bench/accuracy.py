@@ -39,8 +39,8 @@ def score_chains(stacks: Stacks) -> ChainScore:
     for stack, count in stacks.items():
         letters[stack[-1][0][0]] += count
     return ChainScore(
-        impossible / stacks.total(),
-        letters["a"] / (letters["a"] + letters["b"]),
+        impossible / max(stacks.total(), 1),
+        letters["a"] / (letters["a"] + letters["b"] or float("nan")),
         stacks.total() / (CHAIN_RATE * CHAIN_SECONDS),
     )
 
@@ -59,7 +59,8 @@ def chains() -> list[Verdict]:
     for version, profiler in entries:
         with rig.job(version, TWO_CHAINS) as job:
             score = score_chains(profiler.sample(job.pid, CHAIN_RATE, CHAIN_SECONDS))
-        cells = [f"{score.impossible:.2%}", f"{score.first_share:.1%}", f"{score.kept:.1%}"]
+        share = f"{score.first_share:.1%}".replace("nan%", "none")
+        cells = [f"{score.impossible:.2%}", share, f"{score.kept:.1%}"]
         rows.append([profiler.name, version, *cells])
         measured = "{} impossible, {} share, {} kept".format(*cells)
         error = abs(score.first_share - 0.75)

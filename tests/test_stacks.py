@@ -177,7 +177,7 @@ def test_a_subinterpreter_continues_the_stack_of_its_thread(sidelight, python, t
     assert ("guest", ("enter", "<module>", "inside")) in stacks
 
 
-def impossible_share(recording):
+def count_impossible(recording):
     """Of two_chains.py: a chain must be whole, and hang from a line of main that calls it."""
     lines = (TARGETS / "two_chains.py").read_text().splitlines()
     impossible = 0
@@ -189,7 +189,11 @@ def impossible_share(recording):
             not chain or lines[sample.stack[1].line - 1].strip() == f"{letter}1()"
         )
         impossible += 0 if whole and called else sample.count
-    return impossible / count(recording)
+    return impossible
+
+
+def impossible_share(recording):
+    return count_impossible(recording) / count(recording)
 
 
 @pytest.mark.parametrize("shape", ["even", "uneven"])
@@ -204,7 +208,12 @@ def test_no_impossible_stack_by_default(sidelight, python, tmp_path, shape):
 
 @pytest.mark.parametrize("shape", ["even", "uneven"])
 def test_few_impossible_stacks_under_read(sidelight, python, tmp_path, shape):
+    def enough(so_far):
+        # Before 3.11 nearly all such samples must be given up.
+        given_up = python.minor < (3, 11) and so_far.lost()["torn"] >= 8000
+        return given_up or count(so_far) >= 1000
+
     with started(python, "two_chains.py", shape) as job:
         options = ["-p", job.pid, "-r", 5000, "--engine", "read"]
-        recording = record_until(sidelight, tmp_path, 1000, *options)
-    assert impossible_share(recording) < 0.01
+        recording = record_until(sidelight, tmp_path, enough, *options)
+    assert count_impossible(recording) < 0.01 * max(count(recording), 300)

@@ -49,6 +49,7 @@ struct capture {
     /* The engines' own. */
     struct snapshot_plan plan;
     double running_credit;
+    int unrest;
     uint64_t runtime_when_posted;
 };
 

@@ -4,7 +4,16 @@
 #include "runtime/python/coherence.h"
 
 enum {
-    ATTEMPTS = 8
+    ATTEMPTS = 8,
+    /*
+     * Where most copies are torn, two can be torn alike, and before 3.11 nothing else checks them.
+     * A torn attempt adds to a thread's unrest and a good one takes away; past a level, more must
+     * agree.
+     */
+    UNREST_RELIEF = 4,
+    UNREST_LEVEL = 8,
+    UNREST_LIMIT = 32,
+    COPIES_IN_UNREST = 5,
 };
 
 void read_engine_init(struct read_engine *engine)
@@ -32,9 +41,15 @@ static bool settle(struct read_engine *engine, struct capture *capture)
     struct python_walker walker = python_walker_over(capture->runtime, engine->first);
     if (python_calls_are_evident(&walker, &capture->stack))
         return python_settle_stack(&walker, &capture->stack, NULL);
-    if (capture_walk(capture, engine->second, true, &engine->later) != PYTHON_WALKED)
-        engine->later.count = 0;
-    return python_settle_stack(&walker, &capture->stack, &engine->later);
+    bool has_evidence = walker.layout->frame_function >= 0;
+    int copies = has_evidence || capture->unrest < UNREST_LEVEL ? 1 : COPIES_IN_UNREST;
+    for (; copies; copies--) {
+        if (capture_walk(capture, engine->second, true, &engine->later) != PYTHON_WALKED)
+            engine->later.count = 0;
+        if (!python_settle_stack(&walker, &capture->stack, &engine->later))
+            return false;
+    }
+    return true;
 }
 
 static enum capture_result attempt(struct read_engine *engine, struct capture *capture)
@@ -63,6 +78,8 @@ void read_engine_capture(struct read_engine *engine, struct capture *capture)
     for (int i = 0; i < ATTEMPTS && capture->result == CAPTURE_TORN; i++) {
         capture->result = attempt(engine, capture);
         snapshot_update_plan(engine->first, &capture->plan);
+        int change = capture->result == CAPTURE_TORN ? 1 : -UNREST_RELIEF;
+        capture->unrest = MIN(MAX(capture->unrest + change, 0), UNREST_LIMIT);
     }
     if (capture->result == CAPTURE_EXACT || capture->result == CAPTURE_CHECKED)
         capture_call_hook(capture);

@@ -113,6 +113,10 @@ static struct observation name_task(struct round *round, struct lane *lane)
     /* A running task is on its thread's stack. */
     if (task->state == PYTHON_TASK_DONE || task->state == PYTHON_TASK_RUNNING)
         return nothing;
+    /* Its coroutine has returned, and it is about to be marked as done. */
+    if (!task->stack.count && task->awaited.kind == PYTHON_FUTURE_NONE &&
+        task->state != PYTHON_TASK_TORN)
+        return nothing;
     if (task->state == PYTHON_TASK_TORN || (python_codes_refresh(subject->codes, &task->stack) &&
                                             !trail_holds(&lane->trail, subject->runtime.memory)))
         return (struct observation){OBSERVED_TORN};

@@ -31,6 +31,7 @@ struct capture {
     const struct python_runtime *runtime;
     VECTOR(struct python_thread_state) states;
     bool wants_waiting;
+    bool is_strict; /* `read` is only filling in for a missed copy, and must rather give up. */
     struct native_copy *native; /* If set, an engine that can take the copy does. */
     uint64_t stack_top;         /* Where its native stack ends, if that is known. */
 

@@ -36,8 +36,20 @@ static bool slept_throughout(struct thread *thread)
            after.arrivals == thread->counters.arrivals && after.runtime == thread->counters.runtime;
 }
 
+static bool stays_the_same(struct read_engine *engine, struct capture *capture)
+{
+    for (int copies = 0; copies < COPIES_IN_UNREST; copies++)
+        if (capture_walk(capture, engine->second, true, &engine->later) != PYTHON_WALKED ||
+            engine->later.count != capture->stack.count ||
+            python_common_depth(&capture->stack, &engine->later) != capture->stack.count)
+            return false;
+    return true;
+}
+
 static bool settle(struct read_engine *engine, struct capture *capture)
 {
+    if (capture->is_strict && !stays_the_same(engine, capture))
+        return false;
     struct python_walker walker = python_walker_over(capture->runtime, engine->first);
     if (python_calls_are_evident(&walker, &capture->stack))
         return python_settle_stack(&walker, &capture->stack, NULL);

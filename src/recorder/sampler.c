@@ -77,6 +77,7 @@ static void choose_active(struct sampler *sampler, const struct family *family, 
             const char *obstacle = now < (*due)->audit.distrusted_until
                                        ? "the scheduler did not let us onto their CPUs in time"
                                        : preempt_engine_obstacle(sampler->preempt, capture);
+            capture->is_strict = !obstacle;
             if (obstacle)
                 sampler->fallback_reason = obstacle;
             else
@@ -232,6 +233,7 @@ void sampler_observe(struct sampler *sampler, struct family *family, uint64_t no
     VECTOR_EACH (subject, &family->subjects) {
         VECTOR_EACH (due, &(*subject)->due) {
             (*due)->capture.result = CAPTURE_PENDING;
+            (*due)->capture.is_strict = false;
             (*due)->capture.wants_waiting = sampler->wants_waiting;
             (*due)->capture.native = sampler->native ? &sampler->copy : NULL;
         }

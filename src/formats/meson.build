@@ -7,6 +7,7 @@ sources += files(
   'frame_text.c',
   'gzip_writer.c',
   'html.c',
+  'import/import.c',
   'json_writer.c',
   'markup.c',
   'pprof.c',

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import select
 import signal
 import subprocess
@@ -36,6 +37,31 @@ def children_of(pid):
     return [int(child) for path in lists for child in path.read_text().split()]
 
 
+def sleepers_of(pid):
+    """For each thread, how often it has left a CPU, or None if it is not asleep."""
+    found = {}
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        found[task.name] = None
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            status = (task / "status").read_bytes()
+            if not re.search(rb"^State:\s+[RD]", status, re.MULTILINE):
+                found[task.name] = re.findall(rb"ctxt_switches:\s+(\d+)", status)
+    return found
+
+
+def await_sleep(pid, busy=0):
+    """Waits until all but `busy` threads have come to rest. One that waits for the GIL is asleep
+    too, but wakes every 5 ms."""
+
+    def at_rest():
+        before = sleepers_of(pid)
+        time.sleep(0.012)
+        moving = [tid for tid, it in sleepers_of(pid).items() if not it or it != before.get(tid)]
+        return len(moving) <= busy
+
+    wait_for(at_rest, "sleep")
+
+
 class Job(subprocess.Popen):
     """A process in a group of its own, which is killed on leaving `with`. It talks in lines."""
 
@@ -62,9 +88,8 @@ class Job(subprocess.Popen):
         self.tell(line)
         return self.hear()
 
-    def await_sleep(self):
-        tasks = Path(f"/proc/{self.pid}/task")
-        wait_for(lambda: all(state_of(self.pid, t.name) != "R" for t in tasks.iterdir()), "sleep")
+    def await_sleep(self, busy=0):
+        await_sleep(self.pid, busy)
 
 
 @contextlib.contextmanager
@@ -92,6 +117,12 @@ def record(sidelight, folder, *arguments):
     return slr.read(path)
 
 
+def recorded_so_far(path):
+    """A .slr file that is being written, or has yet to be begun."""
+    begun = path.exists() and path.stat().st_size >= len(slr.HEADER)
+    return slr.read(path) if begun else slr.Recording()
+
+
 class Recorder(Job):
     """`sidelight record` in the background, for tests that wait until it has seen enough."""
 
@@ -102,8 +133,7 @@ class Recorder(Job):
         super().__init__(sidelight, "record", "-o", self.path, *arguments, **options)
 
     def so_far(self):
-        started_writing = self.path.exists() and self.path.stat().st_size >= len(slr.HEADER)
-        return slr.read(self.path) if started_writing else slr.Recording()
+        return recorded_so_far(self.path)
 
     def until(self, condition):
         """Waits until the recording so far meets the condition."""

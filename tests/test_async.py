@@ -153,14 +153,16 @@ def test_the_running_task_is_counted_once(sidelight, python, tmp_path):
 
 @needs_tasks
 def test_tasks_that_come_and_go_never_show_a_stack_that_did_not_exist(sidelight, python, tmp_path):
+    def enough(so_far):
+        return count(so_far) >= 5000 and len(so_far.stacks(slr.TASK)) >= 4
+
     with started(python, "restless.py", "churn") as job:
-        recording = record_until(sidelight, tmp_path, 5000, "-p", job.pid, "--async", "-r", 300)
+        recording = record_until(sidelight, tmp_path, enough, "-p", job.pid, "--async", "-r", 300)
         dumps = [dump(sidelight, "-p", job.pid, "--async") for _ in range(5)]
     possible = {("task", "churn"), ("task parked", "parked", "Event.wait")}
     for side in ("left", "right"):
         possible |= {("task", side), ("task", side, f"{side}_leaf", "sleep", "__sleep0")}
-    found = set(recording.stacks(slr.TASK))
-    assert found <= possible and len(found) >= 4
+    assert set(recording.stacks(slr.TASK)) <= possible
     for dumped in dumps:
         assert [task["name"] for task in dumped["tasks"]].count("parked") == 20
 

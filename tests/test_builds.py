@@ -161,7 +161,9 @@ def test_file_names_are_short_and_libraries_marked(sidelight, tmp_path):
     )
     with Job(sys.executable, "-c", "import package.inner.work", cwd=tmp_path / "top") as job:
         job.hear()
-        recording = record_until(sidelight, tmp_path, 20, "-p", job.pid)
+        recording = record_until(
+            sidelight, tmp_path, lambda it: "encode'" in str(it.stacks()), "-p", job.pid
+        )
     files = {frame.short_file: frame.flags for s in recording.samples for frame in s.stack}
     assert files["package/inner/work.py"] == 0
     assert files["json/encoder.py"] == 1

@@ -1,10 +1,12 @@
 """`dump` on live processes, held against what the target says of itself and against py-spy."""
 
+import contextlib
 import json
 import os
 import pty
 import re
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -65,7 +67,9 @@ def test_output_is_py_spys(sidelight, python, program, flags):
 def test_a_busy_thread_is_active_and_has_the_gil(sidelight, python):
     with started(python, "spin.py") as job:
         for engine in ("auto", "read"):
-            text = call(sidelight, "dump", "-p", job.pid, "--engine", engine).stdout
+            # It gives up the GIL to say that it is ready.
+            attempt = partial(call, sidelight, "dump", "-p", job.pid, "--engine", engine)
+            text = wait_for(lambda it=attempt: "gil)" in (said := it().stdout) and said, "the GIL")
             assert f'Thread {job.pid} (active+gil): "MainThread"\n' in text
             assert "\n    spin (<string>:" in text
 
@@ -147,8 +151,13 @@ def test_names_stay_text_on_a_terminal(sidelight, one_python):
         subprocess.run(
             command, stdout=terminal, env={**os.environ, "TERM": "xterm", "NO_COLOR": ""}
         )
-        shown = os.read(master, 1 << 16).decode()
-        os.close(master), os.close(terminal)
+        os.close(terminal)
+        pieces = []
+        with contextlib.suppress(OSError):  # A terminal's end of file.
+            while piece := os.read(master, 1 << 16):
+                pieces.append(piece)
+        os.close(master)
+    shown = b"".join(pieces).decode()
     assert "\x1b[32mf\x1b[0m" in shown
     plain = re.sub(r"\x1b\[[\d;]+m", "", shown)
     assert all(character.isprintable() or character in "\r\n" for character in plain)

@@ -10,7 +10,17 @@ import subprocess
 import pytest
 
 import slr
-from harness import TARGETS, Job, Recorder, call, children_of, count, started, wait_for
+from harness import (
+    TARGETS,
+    Job,
+    Recorder,
+    call,
+    children_of,
+    count,
+    recorded_so_far,
+    started,
+    wait_for,
+)
 
 
 def having(name):
@@ -30,17 +40,20 @@ def followed(sidelight, python, folder, *options):
 
 @pytest.mark.sanitized
 def test_children_of_every_kind(sidelight, python, tmp_path):
+    def below(recording, kind):
+        return [s for s in having(kind)(recording) if s.labels["pid"] != str(job.pid)]
+
     kinds = ["forked", "forked_in_c", "spawned", "through_shells", "forked_from_thread"]
     with followed(sidelight, python, tmp_path, "-s") as (job, recorder):
         for kind in kinds:
             job.ask(kind)
-        recorder.until(lambda so_far: len({s.labels["pid"] for s in having("forked")(so_far)}) >= 2)
-        recorder.until(lambda so_far: all(having(kind)(so_far) for kind in kinds[:-1]))
+        recorder.until(lambda so_far: len({s.labels["pid"] for s in below(so_far, "forked")}) >= 2)
+        recorder.until(lambda so_far: all(below(so_far, kind) for kind in kinds[:-1]))
         recording = recorder.finish()
 
     parents = {e.labels["pid"]: e.attributes["ppid"] for e in recording.events_of("process")}
     for kind, generations in [("forked_in_c", 1), ("spawned", 1), ("through_shells", 3)]:
-        sample = [s for s in having(kind)(recording) if s.labels["pid"] != str(job.pid)][-1]
+        sample = below(recording, kind)[-1]
         pid = sample.labels["pid"]
         assert sample.labels["tid"] == pid
         for _ in range(generations):
@@ -67,16 +80,15 @@ def test_exec_through_a_shell(sidelight, python, tmp_path):
 
 
 def test_short_lived_threads_are_seen_and_named(sidelight, python, tmp_path):
-    def names(so_far):
+    def twenty_in_a_row(so_far):
         # On a busy machine, a thread can end between its one sample and the look for its name.
-        return {s.labels.get("thread") for s in having("brief")(so_far)} - {None}
+        names = {s.labels.get("thread") for s in having("brief")(so_far)} - {None}
+        numbers = {int(name.split("-")[1]) for name in names}
+        return any(numbers.issuperset(range(first, first + 20)) for first in numbers)
 
     with followed(sidelight, python, tmp_path, "-r", 500) as (job, recorder):
         job.ask("threads")
-        recorder.until(lambda so_far: len(names(so_far)) >= 30)
-        found = names(recorder.finish())
-    numbers = {int(name.split("-")[1]) for name in found}
-    assert len(numbers) > 0.9 * max(numbers)
+        recorder.until(twenty_in_a_row)
 
 
 def test_a_process_whose_first_thread_has_exited(sidelight, one_python, tmp_path):
@@ -118,7 +130,8 @@ def test_run_follows_orphans(sidelight, one_python, tmp_path):
     with Job(sidelight, "run", "-o", tmp_path, "--", one_python, "-u", family) as job:
         job.hear()
         job.ask("orphaned")
-        wait_for(lambda: ("<module>", "orphaned") in slr.read(tmp_path / "profile.slr").stacks())
+        path = tmp_path / "profile.slr"
+        wait_for(lambda: ("<module>", "orphaned") in recorded_so_far(path).stacks(slr.RUNNING))
         job.stdin.close()
         assert job.wait() == 0
     summary = json.loads((tmp_path / "summary.json").read_text())

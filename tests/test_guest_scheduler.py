@@ -6,7 +6,7 @@ import pytest
 
 import slr
 from harness import TARGETS, count
-from test_stacks import impossible_share
+from test_stacks import assert_none_impossible
 
 
 def notes(recording):
@@ -47,8 +47,7 @@ def test_no_impossible_stack(guest, sidelight, cpus):
     guest.await_recording(recorder, "out.slr", lambda so_far: count(so_far) >= 600)
     recorder.interrupt()
     recording = guest.recording("out.slr")
-    # A host that keeps an emulated CPU waiting also keeps its copier waiting.
-    assert impossible_share(recording) <= (0.01 if "engine_fallback" in notes(recording) else 0)
+    assert_none_impossible(recording)
     first = sum(n for names, n in recording.stacks().items() if "a1" in names)
     assert 0.62 < first / count(recording) < 0.85
 

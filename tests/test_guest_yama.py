@@ -5,7 +5,7 @@ import json
 import pytest
 
 import slr
-from harness import TARGETS
+from harness import TARGETS, wait_for
 
 USER = 1000
 LAUNCHERS = {
@@ -70,7 +70,7 @@ def test_scope_2_leaves_the_job_running_with_a_warning(guest, sidelight, launche
     job = launch(guest, sidelight, launcher, guest.python, "-c", code)
     assert job.ask("hello") == "HELLO"
     guest.await_recording(job, "profile.slr", lambda so_far: so_far.events_of("process"))
-    warning = job.result(0).stderr
+    warning = wait_for(lambda: (it := job.result(0.1).stderr).endswith("\n") and it, "a warning")
     assert "warning: the job runs unprofiled" in warning and "SYS_PTRACE" in warning
     assert "ptrace_scope" in warning and "sidelight run --" not in warning
     job.tell()

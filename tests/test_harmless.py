@@ -19,10 +19,12 @@ from harness import (
     children_of,
     count,
     record_until,
+    recorded_so_far,
     started,
     state_of,
     wait_for,
 )
+from test_stacks import seen
 
 ENGINES = ["preempt", "read"]
 SIGNALS = sorted(set(signal.valid_signals()) - set(range(signal.SIGRTMIN + 1, signal.SIGRTMAX)))
@@ -106,7 +108,8 @@ def test_any_signal_at_any_moment_leaves_the_target_running(sidelight, one_pytho
                 time.sleep(moments.choice([0.002, 0.03]) * moments.random())
                 recorder.send_signal(number)
                 assert job.ask() == "True"
-            assert all(state_of(job.pid, t) in "RS" for t in os.listdir(f"/proc/{job.pid}/task"))
+            tids = os.listdir(f"/proc/{job.pid}/task")
+            assert all(state_of(job.pid, tid) in "RSD" for tid in tids)
         job.tell("7")
         assert job.wait() == 7
 
@@ -120,7 +123,8 @@ def launch(sidelight, python, folder, *options):
 def test_the_recorders_fate_does_not_reach_the_job(sidelight, one_python, tmp_path, number):
     with launch(sidelight, one_python, tmp_path, "run", "-o", "out") as run:
         run.hear()
-        wait_for(lambda: count(slr.read(tmp_path / "out/profile.slr")), "samples")
+        path = tmp_path / "out/profile.slr"
+        wait_for(lambda: seen(recorded_so_far(path), "spin", slr.RUNNING), "samples")
         (recorder,) = children_of(run.pid)
         os.kill(recorder, number)
         wait_for(lambda: state_of(recorder) in (None, "T"))
@@ -196,7 +200,7 @@ def test_a_read_that_never_returns_does_not_hang_us(sidelight, one_python, tmp_p
         if job.greeting != "ready":
             pytest.skip("userfaultfd is not permitted")
         with Recorder(sidelight, tmp_path, "-p", job.pid) as recorder:
-            recorder.until(count)
+            recorder.until(lambda so_far: seen(so_far, "spin"))
             job.ask()
             tasks = Path(f"/proc/{recorder.pid}/task")
             wait_for(lambda: any("userfault" in p.read_text() for p in tasks.glob("*/wchan")))

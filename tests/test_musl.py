@@ -9,8 +9,17 @@ import pytest
 
 import slr
 from dumps import dump, names
-from harness import TARGETS, Job, children_of, record_until, started, wait_for
-from test_stacks import by_leaf, impossible_share, last_stacks, seen
+from harness import (
+    TARGETS,
+    Job,
+    await_sleep,
+    children_of,
+    record_until,
+    recorded_so_far,
+    started,
+    wait_for,
+)
+from test_stacks import assert_none_impossible, by_leaf, last_stacks, seen
 
 LEAVES = {
     "MainThread": "<module>",
@@ -79,6 +88,7 @@ def test_record(sidelight, job, tmp_path, engine):
         return all(seen(so_far, name, slr.RUNNING) >= 60 for name in ("spin", "draw_without_gil"))
 
     pid, ids = job
+    await_sleep(pid, busy=2)
     options = ["-p", pid, "--idle", "-r", 500, "--engine", engine]
     recording = record_until(sidelight, tmp_path, enough, *options)
     last = {s.labels["thread"]: (int(s.labels["tid"]), s.names[-1]) for s in recording.samples}
@@ -92,6 +102,7 @@ def test_record(sidelight, job, tmp_path, engine):
 def test_stacks_are_what_python_shows(sidelight, musl_python, tmp_path):
     with started(musl_python, "parked.py") as job:
         expected = json.loads(job.ask("stay"))
+        job.await_sleep()
         recording = record_until(sidelight, tmp_path, 100, "-p", job.pid, "--idle")
     assert expected.items() <= last_stacks(recording).items()
 
@@ -99,7 +110,7 @@ def test_stacks_are_what_python_shows(sidelight, musl_python, tmp_path):
 def test_no_impossible_stack(sidelight, musl_python, tmp_path):
     with started(musl_python, "two_chains.py", "uneven") as job:
         recording = record_until(sidelight, tmp_path, 1000, "-p", job.pid, "-r", 2000)
-    assert impossible_share(recording) == 0
+    assert_none_impossible(recording)
 
 
 @pytest.mark.parametrize("through_loader", [False, True])
@@ -111,7 +122,7 @@ def test_run_follows_it_from_its_start(sidelight, musl_python, tmp_path, through
         ids = json.loads(job.hear())
 
         def threads():
-            samples = slr.read(tmp_path).samples
+            samples = recorded_so_far(tmp_path / "profile.slr").samples
             return {s.labels.get("thread"): int(s.labels["tid"]) for s in samples}
 
         wait_for(lambda: ids.items() <= threads().items(), "every thread")

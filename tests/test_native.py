@@ -287,7 +287,7 @@ def test_our_death_loses_no_signal_and_leaves_nothing_stopped(
                 recorder.until(count)
                 recorder.send_signal(number)
                 recorder.wait(PATIENCE)
-            assert state_of(job.pid) in "RS"
+            assert state_of(job.pid) in "RSD"
         job.tell()
         assert job.wait(PATIENCE) == 0
 

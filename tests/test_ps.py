@@ -8,7 +8,7 @@ import shlex
 import pytest
 
 import slr
-from harness import TARGETS, call, wait_for
+from harness import TARGETS, call, recorded_so_far, wait_for
 
 RESIDENT = TARGETS / "resident.py"
 POD = {"KUBERNETES_SERVICE_HOST": "kubernetes.invalid", "HOSTNAME": "web-0"}
@@ -68,9 +68,12 @@ def test_the_tree(sandbox, one_python):
 def test_cpu_and_memory(sandbox, one_python):
     code = "import os; b = b'x' * (100 << 20); print(os.getpid(), flush=True)\nwhile True: pass"
     busy, idle = sandbox.pid(one_python, "-c", code), sandbox.pid(one_python, RESIDENT)
-    rows = wait_for(lambda: (rows := sandbox.ps())[busy]["cpu_percent"] > 20 and rows)
-    assert rows[busy]["cpu_percent"] < 125
-    assert rows[idle]["cpu_percent"] == 0
+
+    def settled():
+        rows = sandbox.ps()
+        return 20 < rows[busy]["cpu_percent"] < 125 and rows[idle]["cpu_percent"] == 0 and rows
+
+    rows = wait_for(settled, "one to be busy and one idle")
     assert rows[busy]["cpu_seconds"] > 0.02
     assert rows[idle]["rss_bytes"] < 30 << 20 < 100 << 20 < rows[busy]["rss_bytes"] < 130 << 20
 
@@ -168,7 +171,9 @@ def test_no_secret_is_shown_or_stored(sandbox, one_python, sidelight):
     sandbox.call("record", "-i", "-d", 0.05, "-o", "out.slr")
     for path in "out.slr", "run/profile.slr":
         outputs.append(
-            wait_for(lambda p=path: (it := slr.read(sandbox.folder / p)).samples and repr(it))
+            wait_for(
+                lambda p=path: (it := recorded_so_far(sandbox.folder / p)).samples and repr(it)
+            )
         )
     pprof = sandbox.call("report", "out.slr", "-f", "pprof", "-o", "-", text=False).stdout
     outputs.append(gzip.decompress(pprof).decode("latin-1"))

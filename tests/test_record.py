@@ -35,6 +35,7 @@ NOBODY = 65534
 @pytest.fixture(scope="module")
 def job(one_python):
     with started(one_python, "activities.py", "sleep", "spin", "hash_without_gil") as running:
+        running.await_sleep(busy=2)
         yield running
 
 
@@ -138,6 +139,10 @@ def test_a_signal_writes_the_output(sidelight, job, tmp_path, number):
 
 
 def test_a_real_time_thread_is_left_to_read_and_that_is_said(sidelight, one_python, tmp_path):
+    def notes(recording):
+        every = [it.attributes for it in recording.events_of("note")]
+        return [it["text"] for it in every if it["kind"] == "engine_fallback"]
+
     code = (
         "import os, time\n"
         "os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))\n"
@@ -147,10 +152,10 @@ def test_a_real_time_thread_is_left_to_read_and_that_is_said(sidelight, one_pyth
     with Job(one_python, "-c", code) as real_time:
         if real_time.stdout.readline() != b"ready\n":
             pytest.skip("real-time priority is not permitted")
-        recording = record_until(sidelight, tmp_path, 10, "-p", real_time.pid)
-    assert (
-        "because they have real-time priority" in recording.events_of("note")[0].attributes["text"]
-    )
+        recording = record_until(
+            sidelight, tmp_path, lambda it: count(it) >= 10 and notes(it), "-p", real_time.pid
+        )
+    assert "because they have real-time priority" in notes(recording)[0]
 
 
 def test_few_descriptors_are_enough_for_many_threads(sidelight, one_python, tmp_path):
@@ -160,8 +165,8 @@ def test_few_descriptors_are_enough_for_many_threads(sidelight, one_python, tmp_
     with started(one_python, "activities.py", *["sleep"] * 200) as many:
         many.await_sleep()
         with Recorder(sidelight, tmp_path, "-i", "-p", many.pid, preexec_fn=limit) as recorder:
-            recorder.until(count)
-            assert len({sample.labels["tid"] for sample in recorder.finish().samples}) == 201
+            recorder.until(lambda so_far: len({s.labels["tid"] for s in so_far.samples}) == 201)
+            assert set(recorder.finish().lost()) <= {"late"}
 
 
 def refusal(sidelight, folder, *arguments, status=1, **options):

@@ -12,7 +12,7 @@ import sys
 import pytest
 
 import slr
-from harness import PATIENCE, Job, call, state_of, wait_for
+from harness import PATIENCE, Job, call, recorded_so_far, state_of, wait_for
 
 WORK = "import time\ndef work():\n    while time.process_time() < 0.3: pass\nwork()\n"
 LAUNCHERS = [("run", "-o", "out"), ("record", "-o", "out.svg"), ("top",)]
@@ -211,13 +211,7 @@ def test_the_recording_opens_after_everything_is_killed(sidelight, one_python, t
     code = "def work():\n    while True: pass\nwork()"
     with Job(sidelight, "run", "-o", tmp_path, "--", one_python, "-c", code):
         path = tmp_path / "profile.slr"
-        wait_for(
-            lambda: (
-                path.exists()
-                and path.stat().st_size
-                and ("<module>", "work") in slr.read(path).stacks()
-            )
-        )
+        wait_for(lambda: ("<module>", "work") in recorded_so_far(path).stacks(slr.RUNNING))
     summary = json.loads(call(sidelight, "report", tmp_path, "-f", "json").stdout)
     assert summary["outcome"]["kind"] == "cut_short"
     assert "work" in [row["function"] for row in summary["hot"]]

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 import slr
-from harness import TARGETS
+from harness import TARGETS, recorded_so_far
 
 IDENTITY = ("job", "step", "rank", "node")
 
@@ -158,9 +158,7 @@ def test_run_under_srun_labels_each_rank(cluster):
     folders = [cluster.folder / "out" / job / str(number) for number in range(4)]
 
     def has_begun(folder):
-        return (folder / "profile.slr").stat().st_size and any(
-            sample.names[-1] == "work" for sample in slr.read(folder).samples
-        )
+        return any("work" in names for names in recorded_so_far(folder / "profile.slr").stacks())
 
     cluster.slurm.until(lambda: all(map(has_begun, folders)), "samples")
     cluster.check(ranks, "--slurm-job", job)

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import slr
-from harness import TARGETS, Recorder, count, record_until, started
+from harness import TARGETS, Recorder, count, record_until, started, wait_for
 
 ENGINES = ["preempt", "read"]
 PARKED_LINE = 13
@@ -30,33 +30,42 @@ def by_leaf(recording):
 
 
 def seen(recording, leaf, flags=0):
-    return sum(n for names, n in recording.stacks(flags).items() if names[-1] == leaf)
+    return sum(n for names, n in recording.stacks(flags).items() if names[-1:] == (leaf,))
 
 
 @pytest.mark.sanitized
 def test_sleepers_that_move_show_what_python_shows(sidelight, python, tmp_path):
-    with (
-        started(python, "parked.py") as job,
-        Recorder(sidelight, tmp_path, "-p", job.pid, "--idle", "-r", 500) as recorder,
-    ):
-        expected = []
-        for command in ["stay"] + ["move"] * 17:
-            expected.append(json.loads(job.ask(command)))
-        recorder.until(lambda so_far: expected[-1].items() <= last_stacks(so_far).items())
-        recording = recorder.finish()
-
-    for name in expected[0]:
-        history = [
+    def history(recording, name):
+        return [
             [[f.name, f.file, f.line] for f in sample.stack]
             for sample in recording.samples
             if sample.labels.get("thread") == name
             and not sample.running
             and sample.stack[-1].line == PARKED_LINE
         ]
+
+    def most_places_seen():
+        """The threads go round, so a stay that the recorder has missed comes again."""
+        for _ in range(17):
+            expected.append(json.loads(job.ask("move")))
+            job.await_sleep()
+        recorder.until(lambda so_far: expected[-1].items() <= last_stacks(so_far).items())
+        histories = {name: history(recorder.so_far(), name) for name in expected[0]}
+        return all(
+            sum(step[name] in stacks for step in expected) > len(expected) * 2 // 3
+            for name, stacks in histories.items()
+        )
+
+    with (
+        started(python, "parked.py") as job,
+        Recorder(sidelight, tmp_path, "-p", job.pid, "--idle", "-r", 500) as recorder,
+    ):
+        expected = [json.loads(job.ask("stay"))]
+        wait_for(most_places_seen, "samples in most places")
+        recording = recorder.finish()
+    for name in expected[0]:
         places = [step[name] for step in expected]
-        assert [stack for stack in history if stack not in places] == []
-        # It may have been kept from a CPU through one or two of the short stays.
-        assert sum(place in history for place in places) > len(places) * 2 // 3
+        assert [stack for stack in history(recording, name) if stack not in places] == []
 
 
 def test_a_sleeper_that_wakes_after_a_long_rest_is_seen(sidelight, one_python, tmp_path):
@@ -79,6 +88,7 @@ def test_running_waiting_and_the_gil(sidelight, python, tmp_path, engine):
         return all(seen(so_far, name, slr.RUNNING) >= 30 for name in ("spin", "hash_without_gil"))
 
     with started(python, "activities.py", "sleep", "hash_without_gil", "spin") as job:
+        job.await_sleep(busy=2)
         options = ["-p", job.pid, "--idle", "-r", 500, "--engine", engine]
         recording = record_until(sidelight, tmp_path, enough, *options)
     states = by_leaf(recording)
@@ -104,6 +114,7 @@ def test_a_thread_can_wait_and_hold_the_gil(sidelight, python, tmp_path):
 
 def test_garbage_collection_is_a_frame_of_the_collecting_thread(sidelight, python, tmp_path):
     with started(python, "collecting.py", "collect") as job:
+        job.await_sleep(busy=1)
         recording = record_until(
             sidelight,
             tmp_path,
@@ -121,6 +132,7 @@ def test_garbage_collection_is_a_frame_of_the_collecting_thread(sidelight, pytho
 
 def test_a_finalizer_is_never_the_collectors_caller(sidelight, python, tmp_path):
     with started(python, "collecting.py", "finalize") as job:
+        job.await_sleep(busy=1)
         recording = record_until(sidelight, tmp_path, 20, "-p", job.pid, "-r", 500)
     finalizer = "Cycle.__del__" if python.version >= (3, 11) else "__del__"
     # Without a GIL, these versions do not tell which thread collects once the others run again.
@@ -131,6 +143,7 @@ def test_a_finalizer_is_never_the_collectors_caller(sidelight, python, tmp_path)
 @pytest.mark.parametrize("activity", ["spin", "sleep"])
 def test_ten_thousand_frames_are_whole(sidelight, python, tmp_path, activity):
     with started(python, "recursion.py", 10000, activity) as job:
+        job.await_sleep(busy=activity == "spin")
         recording = record_until(
             sidelight, tmp_path, lambda so_far: seen(so_far, "bottom") >= 10, "-p", job.pid, "-i"
         )
@@ -142,6 +155,7 @@ def test_ten_thousand_frames_are_whole(sidelight, python, tmp_path, activity):
 @pytest.mark.sanitized
 def test_a_deeper_stack_keeps_its_leaf_and_marks_the_cut(sidelight, python, tmp_path):
     with started(python, "recursion.py", 20000, "spin") as job:
+        job.await_sleep(busy=1)
         recording = record_until(sidelight, tmp_path, 5, "-p", job.pid)
     assert ("<truncated>", *["descend"] * 16383, "bottom") in recording.stacks()
     assert all(names[0] == "<truncated>" for names in recording.stacks() if "descend" in names)
@@ -168,12 +182,12 @@ def test_code_at_a_reused_address_gets_its_own_name(sidelight, python, tmp_path,
 @pytest.mark.parametrize("origin", ["own", "borrowed"])
 def test_a_subinterpreter_continues_the_stack_of_its_thread(sidelight, python, tmp_path, origin):
     with started(python, "subinterpreters.py", origin) as job:
-        recording = record_until(
-            sidelight, tmp_path, lambda so_far: count(so_far) >= 50, "-p", job.pid, "-i", "-r", 500
-        )
-    stacks = {(s.labels["thread"], s.names[-3:]) for s in recording.samples if s.count > 1}
-    assert ("MainThread", ("<module>", "outside")) in stacks
-    assert all("inside" not in names for thread, names in stacks if thread == "MainThread")
+        options = ["-p", job.pid, "-i", "-r", 500]
+        recording = record_until(sidelight, tmp_path, lambda it: seen(it, "inside") >= 25, *options)
+    stacks = {(s.labels["thread"], s.names[-3:]) for s in recording.samples}
+    assert {names for thread, names in stacks if thread == "MainThread"} == {
+        ("<module>", "outside")
+    }
     assert ("guest", ("enter", "<module>", "inside")) in stacks
 
 
@@ -192,19 +206,18 @@ def count_impossible(recording):
     return impossible
 
 
-def impossible_share(recording):
-    return count_impossible(recording) / count(recording)
+def assert_none_impossible(recording):
+    """Where the recording says that it had to use `read`, that engine's bound holds."""
+    kinds = {it.attributes["kind"] for it in recording.events_of("note")}
+    allowed = 0.01 * count(recording) if "engine_fallback" in kinds else 0
+    assert count_impossible(recording) <= allowed
 
 
 @pytest.mark.parametrize("shape", ["even", "uneven"])
 def test_no_impossible_stack_by_default(sidelight, python, tmp_path, shape):
     with started(python, "two_chains.py", shape) as job:
         recording = record_until(sidelight, tmp_path, 1500, "-p", job.pid, "-r", 2000)
-    # Where the recording says that it had to use `read`, that engine's bound holds.
-    fell_back = any(
-        it.attributes["kind"] == "engine_fallback" for it in recording.events_of("note")
-    )
-    assert impossible_share(recording) <= (0.01 if fell_back else 0)
+    assert_none_impossible(recording)
     first = sum(n for names, n in recording.stacks().items() if "a1" in names)
     second = sum(n for names, n in recording.stacks().items() if "b1" in names)
     assert 0.68 < first / (first + second) < 0.82

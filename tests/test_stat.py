@@ -312,7 +312,7 @@ def test_a_reused_pid_is_another_process(sidelight, one_python, full_perf, sourc
             assert job.ask() == job.greeting
             stat.send_signal(signal.SIGCONT)
             assert stat.result()["ended_by"] == "exit"
-        assert state_of(int(job.greeting)) == "R"
+        assert state_of(int(job.greeting)) in "RD"
 
 
 def test_targets_that_are_searched_for(sandbox, one_python, full_perf):

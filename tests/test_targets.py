@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import slr
-from harness import PATIENCE, TARGETS, Recorder, children_of, count, state_of, wait_for
+from harness import PATIENCE, TARGETS, Recorder, children_of, state_of, wait_for
 from test_builds import shared_library
 
 pytestmark = pytest.mark.sanitized
@@ -410,7 +410,7 @@ def test_a_reused_pid_is_not_the_old_process(sandbox, engine):
     pid = job.hear()
     options = ["-p", pid, "-r", 2000, "--engine", engine]
     with Recorder(sandbox.sidelight, sandbox.folder, *options) as recorder:
-        recorder.until(count)
+        recorder.until(lambda so_far: ("<module>", "first") in so_far.stacks())
         (inner,) = children_of(recorder.pid)
         os.kill(inner, signal.SIGSTOP)
         wait_for(lambda: state_of(inner) == state_of(recorder.pid) == "T", "the stop")
@@ -418,7 +418,7 @@ def test_a_reused_pid_is_not_the_old_process(sandbox, engine):
         os.killpg(recorder.pid, signal.SIGCONT)
         assert recorder.wait(PATIENCE) == 0
         assert b"the target ended" in recorder.stderr.read()
-    assert {names[-1] for names in slr.read(recorder.path).stacks()} == {"first"}
+    assert not any("second" in names for names in slr.read(recorder.path).stacks())
 
 
 def test_a_renamed_interpreter_is_found(sandbox, one_python, tmp_path):

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import PATIENCE, TARGETS, Job, call, started, wait_for
+from harness import PATIENCE, Job, started, wait_for
 
 ROW = re.compile(r" *([\d.]+)% +([\d.]+)% +([\d.]+)s +([\d.]+)s  (.*)")
 HOSTILE = "\x1b]0;title\x07\x1b[31m\n函数"
@@ -54,6 +54,11 @@ def rows(screen):
     return [(*map(float, match.groups()[:4]), match[5]) for match in found if match]
 
 
+def total(screen):
+    found = re.search(r"Total Samples (\d+)", screen)
+    return int(found[1]) if found else 0
+
+
 def sorted_by(column):
     def check(screen):
         values = [row[column] for row in rows(screen)]
@@ -78,7 +83,7 @@ def chains_in_top(terminal, sidelight, python):
             "--delay",
             0.3,
         )
-        terminal.showing("a13 (chains.py)")
+        terminal.showing(lambda screen: total(screen) > 200 and "a13 (chains.py)" in screen)
         yield job
 
 
@@ -104,12 +109,9 @@ def test_the_header_and_the_keys(terminal, sidelight, one_python):
         terminal.type("X")
         terminal.showing("Press Q to quit")
 
-        def total(screen):
-            return int(re.search(r"Total Samples (\d+)", screen)[1])
-
         terminal.showing(lambda screen: total(screen) > 1000)
         terminal.type("R")
-        terminal.showing(lambda screen: total(screen) < 1000)
+        terminal.showing(lambda screen: 0 < total(screen) < 1000)
 
 
 def test_resizing(terminal, sidelight, one_python):
@@ -128,9 +130,11 @@ def test_resizing(terminal, sidelight, one_python):
 @pytest.mark.parametrize("key", ["q", "C-c", "C-z"])
 def test_the_terminal_is_given_back(terminal, sidelight, one_python, key):
     terminal.run("echo", "earlier")
+    terminal.showing("\nearlier\n$")
     with chains_in_top(terminal, sidelight, one_python):
         terminal.type(key)
-        assert "%Own" not in terminal.showing("\nearlier\n")
+        screen = terminal.showing(lambda it: "\nearlier\n" in it and it.rstrip().endswith("$"))
+        assert "%Own" not in screen
         terminal.type("echo $(stty -a | grep -cE ' icanon.* echo ') $((6 * 7))", "Enter")
         assert "stty -a" in terminal.showing("1 42\n")
         if key == "C-z":
@@ -160,49 +164,38 @@ def test_names_stay_text(terminal, sidelight, one_python):
         assert terminal.tmux("display", "-p", "#{pane_title}") != "title\n"
 
 
+def third_snapshot(top):
+    lines = []
+    while sum(line.startswith("Collecting") for line in lines) < 4:
+        lines.append(top.hear())
+    return "\n".join(lines).split("Collecting")[3]
+
+
 @pytest.mark.sanitized
 def test_plain_snapshots_without_a_terminal(sidelight, one_python):
-    with (
-        started(one_python, "activities.py", "sleep", "sleep") as job,
-        Job(
-            sidelight, "top", "-p", job.pid, "--idle", "-s", "--delay", 0.2, stderr=subprocess.PIPE
-        ) as top,
-    ):
+    with started(one_python, "activities.py", "sleep", "sleep") as job:
         job.await_sleep()
-        lines = []
-        while sum(line.startswith("Collecting") for line in lines) < 4:
-            lines.append(top.hear())
-        job.kill()
-        assert top.wait(PATIENCE) == 0
-        assert top.stderr.read().decode() == f"sidelight: process {job.pid} ended\n"
-    snapshot = "\n".join(lines).split("Collecting")[3]
+        options = ["-p", job.pid, "--idle", "-s", "--delay", 0.2]
+        with Job(sidelight, "top", *options, stderr=subprocess.PIPE) as top:
+            snapshot = third_snapshot(top)
+            job.kill()
+            assert top.wait(PATIENCE) == 0
+            assert top.stderr.read().decode() == f"sidelight: process {job.pid} ended\n"
     assert "\x1b" not in snapshot
     assert "and subprocesses\n" in snapshot
     assert "GIL: 0.00%, Active: 0.00%, Threads: 3, Processes 1\n" in snapshot
     table = {row[4]: row for row in rows(snapshot)}
     assert table["sleep (activities.py)"][:2] == (200, 200)
-    ticks = int(re.search(r"Total Samples (\d+)", snapshot)[1])
-    assert table["sleep (activities.py)"][2] == pytest.approx(2 * ticks / 100, abs=0.05)
+    assert table["sleep (activities.py)"][2] == pytest.approx(2 * total(snapshot) / 100, abs=0.05)
     assert next(row[:2] for name, row in table.items() if "_bootstrap_inner" in name) == (0, 200)
 
 
 def test_recursion_counts_once(sidelight, one_python):
-    code = f"import signal; signal.alarm(1); exec(open({str(TARGETS / 'recursion.py')!r}).read())"
-    output = call(
-        sidelight,
-        "top",
-        "-i",
-        "--delay",
-        0.2,
-        "--",
-        one_python,
-        "-c",
-        code,
-        50,
-        "sleep",
-        status=-14,
-    ).stdout
-    assert [row[:2] for row in rows(output) if row[4].startswith("descend")][-2] == (0, 100)
+    with started(one_python, "recursion.py", 50, "sleep") as job:
+        job.await_sleep()
+        with Job(sidelight, "top", "-p", job.pid, "-i", "--delay", 0.2) as top:
+            snapshot = third_snapshot(top)
+    assert [row[:2] for row in rows(snapshot) if row[4].startswith("descend")] == [(0, 100)]
 
 
 def test_it_ends_when_nobody_reads(sidelight, one_python):

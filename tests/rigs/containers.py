@@ -20,8 +20,7 @@ from pathlib import Path
 
 import pytest
 
-import slr
-from harness import PATIENCE, TARGETS, Job, call, children_of, wait_for
+from harness import PATIENCE, TARGETS, Job, call, children_of, recorded_so_far, wait_for
 
 # What docker and containerd give a container unless told otherwise.
 DEFAULT_CAPABILITIES = frozenset(
@@ -157,9 +156,7 @@ class Sidecar:
 
         def met():
             assert recorder.poll() is None, recorder.stderr.read()
-            path = self.out / "job.slr"
-            begun = path.exists() and path.stat().st_size >= len(slr.HEADER)
-            return begun and condition(slr.read(path))
+            return condition(recorded_so_far(self.out / "job.slr"))
 
         wait_for(met, "samples")
 

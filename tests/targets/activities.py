@@ -26,5 +26,7 @@ def sleep_with_gil():
 
 
 for name in sys.argv[1:]:
-    threading.Thread(target=globals()[name], name=name).start()
+    (thread := threading.Thread(target=globals()[name], name=name)).start()
+    while sys._current_frames()[thread.ident].f_code.co_name != name:
+        time.sleep(0.001)
 print("ready")

@@ -6,11 +6,12 @@ import sys
 import threading
 import time
 
-gates = {}
+gates, passed = {}, {}
 
 
 def park():
     gates[threading.get_ident()].acquire()
+    passed[threading.get_ident()] += 1
 
 
 def żółć_函数_𠀀():
@@ -109,6 +110,7 @@ exec(compile(SCATTERED, "/nowhere/Łódź 😀/scattered.py", "exec"))
 def repeat(work):
     gates[threading.get_ident()] = gate = threading.Lock()
     gate.acquire()
+    passed[threading.get_ident()] = 0
     while True:
         work()
 
@@ -123,8 +125,15 @@ def describe(frame):
 
 
 def is_parked(thread):
-    frame = sys._current_frames().get(thread.ident)
-    return frame and frame.f_code is park.__code__ and gates[thread.ident].locked()
+    if passed.get(thread.ident) != moves:
+        return False
+    frame = sys._current_frames()[thread.ident]
+    return frame.f_code is park.__code__ and frame.f_lineno == park.__code__.co_firstlineno + 1
+
+
+def await_parking():
+    while not all(map(is_parked, threads)):
+        time.sleep(0.001)
 
 
 works = [café, Outer().method, generators, coroutines, through_c, globals()["scattered"]]
@@ -134,14 +143,14 @@ threads = [
 ]
 for thread in threads:
     thread.start()
+moves = 0
+await_parking()
 print("ready")
 for command in sys.stdin:
-    for thread in threads if command == "move\n" else []:
-        gates[thread.ident].release()
-    # Twice, with a pause: a thread takes its gate a moment before it leaves park().
-    while not (
-        all(map(is_parked, threads)) and not time.sleep(0.02) and all(map(is_parked, threads))
-    ):
-        time.sleep(0.001)
+    if command == "move\n":
+        moves += 1
+        for thread in threads:
+            gates[thread.ident].release()
+    await_parking()
     frames = sys._current_frames()
     print(json.dumps({thread.name: describe(frames[thread.ident]) for thread in threads}))

@@ -20,6 +20,9 @@ inside()
 
 
 def enter(interpreter):
+    # Before 3.12, a thread cannot ask one of another interpreter for the GIL.
+    while sys._current_frames()[threading.main_thread().ident].f_code is not outside.__code__:
+        time.sleep(0.001)
     interpreters.run_string(interpreter or interpreters.create(), SOURCE)
 
 

@@ -107,6 +107,9 @@ static bool parse(struct record *record, const struct arguments *arguments, stru
         !choose_format(record, arguments, error))
         return false;
     options->view = sampling_view(sampling);
+    const struct format *format = record->request.format;
+    sampling->recorder.keeps_source =
+        !options->omits_source && (format == &format_slr || format == &format_html);
 
     const char *limit = arguments_value(arguments, &option_duration);
     double seconds = 0;
@@ -285,6 +288,7 @@ const struct command command_record = {
                                                    &option_function,
                                                    &option_nolineno,
                                                    &option_full_filenames,
+                                                   &option_no_source,
                                                    &option_engine,
                                                    &option_label,
                                                    &option_nonblocking,

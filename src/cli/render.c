@@ -23,6 +23,8 @@ const struct option_spec option_function = {
 const struct option_spec option_nolineno = {"nolineno", 0, NULL, "Show no line numbers", NULL};
 const struct option_spec option_full_filenames = {
     "full-filenames", 0, NULL, "Show whole paths, not from the package down", NULL};
+const struct option_spec option_no_source = {"no-source", 0, NULL,
+                                             "Leave out the source lines of sampled code", NULL};
 
 bool render_parse_options(const struct arguments *arguments, struct format_options *options,
                           struct error *error)
@@ -35,6 +37,7 @@ bool render_parse_options(const struct arguments *arguments, struct format_optio
     options->lines = by_function ? LINES_FUNCTION : LINES_EXACT;
     if (without_lines)
         options->lines = LINES_NONE;
+    options->omits_source = arguments_count(arguments, &option_no_source);
     options->threads = arguments_count(arguments, &option_threads);
     options->full_filenames = arguments_count(arguments, &option_full_filenames);
     return true;

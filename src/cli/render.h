@@ -7,7 +7,7 @@
 
 /* The index of option_format's choice is that of format_at(). */
 extern const struct option_spec option_format, option_threads, option_function, option_nolineno,
-    option_full_filenames;
+    option_full_filenames, option_no_source;
 
 struct render_request {
     const struct format *format;

@@ -177,6 +177,6 @@ const struct command command_report = {
     .options = (const struct option_spec *const[]){&option_file, &option_format, &option_view,
                                                    &option_threads, &option_process_frames,
                                                    &option_function, &option_nolineno,
-                                                   &option_full_filenames, NULL},
+                                                   &option_full_filenames, &option_no_source, NULL},
     .run = run_report,
 };

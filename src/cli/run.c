@@ -142,6 +142,7 @@ static int run_run(const struct arguments *arguments)
         return EXIT_USAGE;
     }
     run.sampling.recorder.subprocesses = run.sampling.recorder.heading.waiting = true;
+    run.sampling.recorder.keeps_source = !arguments_count(arguments, &option_no_source);
 
     if (sampling_find(&run.sampling) != EXIT_DONE || !prepare_folder(&run, pattern, &error)) {
         message_print("warning: the job runs unprofiled: %s", error.message);
@@ -168,10 +169,10 @@ const struct command command_run = {
                 "sidelight run -- python job.py\n"
                 "# A folder for each rank of a Slurm job\n"
                 "srun sidelight run -o out/%j/%r -- python train.py\n",
-    .options =
-        (const struct option_spec *const[]){&option_folder, &option_rate, &option_async,
-                                            &option_engine, &option_label, &option_nonblocking,
-                                            &option_native, &option_plumbing, NULL},
+    .options = (const struct option_spec *const[]){&option_folder, &option_no_source, &option_rate,
+                                                   &option_async, &option_engine, &option_label,
+                                                   &option_nonblocking, &option_native,
+                                                   &option_plumbing, NULL},
     .takes_program = true,
     .run = run_run,
 };

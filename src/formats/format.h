@@ -9,6 +9,7 @@ struct format_options {
     bool threads;   /* A root frame for each thread. */
     bool processes; /* Root frames for each process and its ancestors. */
     bool full_filenames;
+    bool omits_source;
     enum line_detail lines;
 };
 

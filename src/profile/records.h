@@ -91,3 +91,6 @@ struct sink {
 #define EVENT_OUTCOME "outcome"
 /* kind; text: one sentence on what the recording lacks or what the reader should know. */
 #define EVENT_NOTE "note"
+/* file (as frames have it); line; text: that line and those after it, with newlines between them.
+ * Its time is 0. */
+#define EVENT_SOURCE "source"

@@ -35,6 +35,7 @@ void recorder_init(struct recorder *recorder, const struct recorder_options *opt
 
 void recorder_deinit(struct recorder *recorder)
 {
+    sources_deinit(&recorder->sources);
     task_sampler_deinit(&recorder->tasks);
     journal_deinit(&recorder->journal);
     family_deinit(&recorder->family);
@@ -142,6 +143,7 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
         if (recorder->options.tasks)
             task_sampler_tick(&recorder->tasks, journal, &recorder->family, now, cut);
         journal_tick(journal, &recorder->family, now, tick.skipped, cut);
+        sources_tick(&recorder->sources);
         if (family_has_ended(&recorder->family))
             return RECORDER_JOB_ENDED;
         bound_tables(recorder, now);
@@ -168,6 +170,9 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
     SCOPED(sampler_deinit) struct sampler sampler;
     sampler_init(&sampler, options->engine, options->native, options->heading.waiting, interval);
 
+    if (options->keeps_source)
+        output.sink =
+            sources_init(&recorder->sources, &recorder->journal, &recorder->family, output.sink);
     journal_init(&recorder->journal, &recorder->tables, output.sink, options->heading, interval);
     journal_begin_segment(&recorder->journal, &recorder->family);
     if (options->engine == ENGINE_PTRACE)
@@ -181,6 +186,7 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
     note_fallback(recorder, &sampler, now);
     task_sampler_end_segment(&recorder->journal, &recorder->family, now);
     journal_end_segment(&recorder->journal, &recorder->family, now);
+    sources_finish(&recorder->sources);
     return end;
 }
 

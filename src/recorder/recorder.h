@@ -4,6 +4,7 @@
 #include "base/futex.h"
 #include "recorder/journal.h"
 #include "recorder/sampler.h"
+#include "recorder/sources.h"
 #include "recorder/tasks.h"
 
 /* Where records go. All of it is called from the thread that runs the recorder. */
@@ -22,6 +23,7 @@ struct recorder_options {
     enum native_detail native;
     uint64_t duration; /* 0 for no limit. */
     bool subprocesses;
+    bool keeps_source;
     bool tasks; /* Sample suspended asyncio tasks too. */
 };
 
@@ -39,6 +41,7 @@ struct recorder {
     struct family family; /* Add the targets before running. */
     struct journal journal;
     struct task_sampler tasks;
+    struct sources sources;
     struct recorder_output output;
     size_t segment_limit;
 

@@ -9,6 +9,7 @@ sources += files(
   'core_files.c',
   'environment.c',
   'exit_watch.c',
+  'file_rights.c',
   'identity.c',
   'mappings.c',
   'memory.c',

@@ -35,7 +35,7 @@ static void descent_deinit(struct descent *descent)
 }
 
 /* The kernel gives both links as seen from our own root. */
-static char *make_absolute(const struct process *process, const char *path)
+char *root_absolute(const struct process *process, const char *path)
 {
     if (path[0] == '/')
         return heap_copy_string(path);
@@ -44,14 +44,14 @@ static char *make_absolute(const struct process *process, const char *path)
     return heap_format("%s/%s", folder + (text_starts_with(folder, root) ? strlen(root) : 0), path);
 }
 
-/* Returns a descriptor opened with O_PATH, or -1. */
-static int find(const struct process *process, const char *path)
+/* Closes `root`, which may be -1. Returns a descriptor opened with O_PATH, or -1. */
+static int descend(int root, const char *path)
 {
-    SCOPED(descent_deinit) struct descent descent = {{process_open(process, "root", O_PATH)}};
+    SCOPED(descent_deinit) struct descent descent = {{root}};
     if (descent.steps[0] < 0)
         return -1;
     descent.depth = 1;
-    SCOPED_FREE char *whole = make_absolute(process, path);
+    SCOPED_FREE char *whole = heap_copy_string(path);
     size_t links = 0;
     for (char *rest = whole, *name; (name = strsep(&rest, "/"));) {
         if (strcmp(name, "..") == 0)
@@ -81,6 +81,12 @@ static int find(const struct process *process, const char *path)
     return descent.steps[--descent.depth];
 }
 
+static int find(const struct process *process, const char *path)
+{
+    SCOPED_FREE char *whole = root_absolute(process, path);
+    return descend(process_open(process, "root", O_PATH), whole);
+}
+
 bool root_has_file(const struct process *process, const char *path)
 {
     SCOPED_CLOSE int file = find(process, path);
@@ -101,4 +107,9 @@ bool root_load_file(const struct process *process, const char *path, size_t limi
 int root_open_file(const struct process *process, const char *path)
 {
     return file_reopen_regular(find(process, path));
+}
+
+int root_open_below(int root, const char *path)
+{
+    return file_reopen_regular(descend(fcntl(root, F_DUPFD_CLOEXEC, 0), path));
 }

@@ -15,3 +15,7 @@ bool root_load_file(const struct process *process, const char *path, size_t limi
 
 /* A descriptor for reading a regular file, or -1. */
 int root_open_file(const struct process *process, const char *path);
+
+/* The same in two steps, of which only the first needs the process. Free the absolute path. */
+char *root_absolute(const struct process *process, const char *path);
+int root_open_below(int root, const char *path);

@@ -92,7 +92,7 @@ FIELDS: dict[str, dict[int, str]] = {
         13: "TABLE(interpreter_state.imports_modules)",
     },
     "interpreter_gc": {9: "INTERPRETER(gc)", 13: "TABLE(interpreter_state.gc)"},
-    "interpreter_gil": {13: "TABLE(interpreter_state.gil_runtime_state)"},
+    "interpreter_gil": {12: "INTERPRETER(_gil)", 13: "TABLE(interpreter_state.gil_runtime_state)"},
     "interpreter_code_generation": {14: "TABLE(interpreter_state.code_object_generation)"},
     # Not in the table. It is only compared with a state's address, so a wrong one finds nothing.
     "gil_to_world_stopper": {

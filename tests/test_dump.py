@@ -54,12 +54,14 @@ def test_a_name_that_keeps_changing_is_never_another_string(sidelight, python):
 @pytest.mark.max_python(3, 14)
 @pytest.mark.with_gil
 @pytest.mark.parametrize("flags", ["", "--json", "--full-filenames", "--json --full-filenames"])
-def test_output_is_py_spys(sidelight, python, program, flags):
+def test_output_is_py_spys(sidelight, as_py_spy, python, program, flags):
     with started(python, "waiting.py") as job:
         job.await_sleep()
         theirs = call(program("py-spy"), "dump", "-p", job.pid, *flags.split()).stdout
         job.await_sleep()
-        ours = call(sidelight, "dump", "-p", job.pid, *flags.split()).stdout
+        ours = call(as_py_spy, "dump", "-p", job.pid, *flags.split()).stdout
+        with_waits = call(sidelight, "dump", "-p", job.pid, *flags.split()).stdout
+    assert re.sub(r' +"wait": .*\n|\n(Waiting .*\n)+$', "", with_waits) == theirs
     assert "wait" in ours
     assert ours == theirs
 

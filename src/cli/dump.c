@@ -102,6 +102,7 @@ static int run_dump(const struct arguments *arguments)
             arguments_count(arguments, &option_locals) * CHARACTERS_PER_LOCALS_FLAG,
         .options.tasks = arguments_count(arguments, &option_async),
         .options.full_filenames = arguments_count(arguments, &option_full_filenames),
+        .options.waits = !arguments->as_py_spy,
         .core = arguments_value(arguments, &option_core),
         .as_json = arguments_count(arguments, &option_json),
     };
@@ -120,7 +121,7 @@ const struct command command_dump = {
     .description =
         "Prints where each Python thread is, innermost call first. The job is only\n"
         "read: none of its code is run, and only --native stops it. The options and the\n"
-        "output are those of `py-spy dump`.\n",
+        "output are those of `py-spy dump`, followed by why the threads wait.\n",
     .examples = "# Where is the one job in sight stuck?\n"
                 "sidelight dump\n"
                 "# With its workers, and the variables of every frame\n"

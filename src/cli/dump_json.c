@@ -64,6 +64,8 @@ static void write_threads(struct json_writer *json, const struct dump *dump)
             write_tid(json, thread->tid);
             json_boolean(json_key(json, "active"), thread->active);
             json_boolean(json_key(json, "owns_gil"), thread->holds_gil);
+            if (dump->options.waits)
+                json_string(json_key(json, "wait"), thread->wait);
             write_frames(json, dump, &thread->frames);
             json_null(json_key(json, "process_info"));
             json_end_object(json);

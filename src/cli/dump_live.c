@@ -97,6 +97,7 @@ static bool take_observation(struct live_dump *live, struct subject *subject,
     dump_add_frames(&source, thread->observation.stack, &capture->stack, &sighting->locals,
                     &sighting->thread.frames);
     sighting->thread.holds_gil = capture->stack.holds_gil;
+    sighting->thread.wait = thread->observation.wait;
     return sighting->complete = true;
 }
 

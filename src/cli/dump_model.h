@@ -19,6 +19,7 @@ struct dump_thread {
     uint64_t ident;
     char *name; /* Or NULL. */
     bool active, holds_gil;
+    const char *wait; /* Why it is not running, or NULL. Static. */
     dump_frame_list frames;
 };
 
@@ -43,6 +44,7 @@ struct dump_process {
 struct dump_options {
     size_t value_limit; /* Characters; 0 for no locals. */
     bool tasks, full_filenames;
+    bool waits; /* py-spy's output has no such thing. */
 };
 
 struct dump {

@@ -5,6 +5,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "cli/dump_tasks.h"
+#include "cli/dump_waits.h"
 #include "cli/dump_writers.h"
 
 #define PLAIN NULL
@@ -163,6 +164,8 @@ static void add_process(struct page *page, const struct dump_process *process)
     end_line(page);
     for (size_t i = process->threads.count; i-- > 0;)
         add_thread(page, &process->threads.items[i]);
+    if (page->dump->options.waits)
+        dump_add_waits(&page->text, process);
     if (process->tasks.count)
         end_line(page);
     VECTOR_EACH (task, &process->tasks)

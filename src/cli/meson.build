@@ -16,6 +16,7 @@ cli_sources = files(
   'dump_model.c',
   'dump_tasks.c',
   'dump_text.c',
+  'dump_waits.c',
   'dump_watchdog.c',
   'help.c',
   'keeper.c',

@@ -66,6 +66,7 @@ struct sink {
 #define LABEL_TID "tid"             /* The kernel's id for the thread. */
 #define LABEL_THREAD_ID "thread_id" /* threading.get_ident() */
 #define LABEL_THREAD "thread"       /* Its name, if it has one. */
+#define LABEL_WAIT "wait"           /* Of one sample: why its thread was not running, if known. */
 #define LABEL_TASK                                                                                 \
     "asyncio_task" /* Of an asyncio task: a small number, which passes on when it ends. */
 

@@ -133,6 +133,9 @@ void journal_turn_sample(struct journal *journal, struct journal_thread *thread,
                                 .stack = thread->open.stack,
                                 .metric = METRIC_TIME,
                                 .flags = thread->open.flags};
+        if (thread->open.wait)
+            sample.labels =
+                tables_add_label(journal->tables, sample.labels, LABEL_WAIT, thread->open.wait);
         journal->sink.sample(journal->sink.context, &sample);
         journal->kept += count;
     }
@@ -180,7 +183,8 @@ static void take_observation(struct journal *journal, struct subject *subject,
         if (thread->journal.name_looks < EAGER_NAME_LOOKS || (cut && !thread->journal.is_named))
             label_thread(journal, subject, thread, now);
     }
-    if (cut || seen.kind != open.kind || seen.stack != open.stack || seen.flags != open.flags)
+    if (cut || seen.kind != open.kind || seen.stack != open.stack || seen.flags != open.flags ||
+        seen.wait != open.wait)
         journal_turn_sample(journal, &thread->journal, seen, now);
 }
 

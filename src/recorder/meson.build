@@ -10,4 +10,5 @@ sources += files(
   'tally.c',
   'tasks.c',
   'ticker.c',
+  'waits.c',
 )

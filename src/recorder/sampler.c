@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "recorder/waits.h"
 #include "runtime/join.h"
 
 #define SHORTEST_PATIENCE (2 * MILLISECOND)
@@ -220,6 +221,7 @@ static void observe(struct sampler *sampler, struct subject *subject, struct sub
     if (capture->result == CAPTURE_PENDING)
         capture_from_here(sampler, capture, now);
     thread->observation = name(sampler, subject, thread);
+    waits_explain_sleeper(subject, thread);
 
     /* What a thread that did not sleep throughout was seen doing does not hold for the next tick.
      */
@@ -254,4 +256,5 @@ void sampler_observe(struct sampler *sampler, struct family *family, uint64_t no
                 audit(sampler, *due, now, on_time);
         }
     }
+    waits_explain_queued(family, now, sampler->interval);
 }

@@ -6,6 +6,7 @@
 #include "base/heap.h"
 #include "base/scope.h"
 #include "recorder/tasks.h"
+#include "recorder/waits.h"
 #include "target/command_line.h"
 #include "target/root_files.h"
 
@@ -109,6 +110,7 @@ void subject_destroy(struct subject *subject)
     if (!subject)
         return;
     subject_tasks_destroy(subject->tasks);
+    subject_limits_destroy(subject->limits);
     leave_program(subject);
     free_departed(subject);
     VECTOR_DEINIT(&subject->sampled);

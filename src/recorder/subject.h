@@ -23,7 +23,8 @@ struct observation {
         OBSERVED_TORN,
     } kind;
     stack_id stack;
-    uint32_t flags; /* enum sample_flag */
+    uint32_t flags;   /* enum sample_flag */
+    const char *wait; /* From waits.h, or NULL. Equal reasons have one address. */
 };
 
 /* A thread that has a Python thread state, or with native frames, any thread. */
@@ -82,7 +83,8 @@ struct subject {
         bool was_there;
         uint64_t described_at, counted_cpu_time;
     } journal;
-    struct subject_tasks *tasks;                /* For tasks.h; NULL until it has looked. */
+    struct subject_tasks *tasks;   /* For tasks.h; NULL until it has looked. */
+    struct subject_limits *limits; /* For waits.h; NULL until a thread has waited for a CPU. */
     uint64_t children_listed, all_children_due; /* For the family. */
 
     const struct subject_setting *setting;

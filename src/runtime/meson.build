@@ -35,6 +35,7 @@ sources += files(
   'python/coroutines.c',
   'python/dicts.c',
   'python/file_names.c',
+  'python/gil.c',
   'python/layout.c',
   'python/layout_tables.c',
   'python/line_table.c',

@@ -31,6 +31,7 @@ sources += files(
   'secrets.c',
   'sight.c',
   'snapshot.c',
+  'system_calls.c',
   'threads.c',
   'throttling.c',
 )

@@ -75,8 +75,8 @@ bool thread_read_stat(struct thread *thread, struct proc_stat *stat)
            proc_parse_stat(text, stat);
 }
 
-/* The file ends with the two, after the system call and its arguments. */
-bool thread_read_place(const struct thread *thread, uint64_t *stack_pointer, uint64_t *pc)
+/* The file has the call's number, its six arguments if it is one, and the two registers. */
+bool thread_read_call(const struct thread *thread, struct thread_call *call)
 {
     char text[256];
     SCOPED_CLOSE int once = -1;
@@ -84,9 +84,27 @@ bool thread_read_place(const struct thread *thread, uint64_t *stack_pointer, uin
     const char *before = last ? memrchr(text, ' ', (size_t)(last - text)) : NULL;
     if (!before)
         return false;
-    *stack_pointer = strtoull(before, NULL, 16);
-    *pc = strtoull(last, NULL, 16);
-    return *pc;
+    char *rest = NULL;
+    call->number = strtoll(text, &rest, 10);
+    call->first_argument = strtoull(rest, NULL, 16);
+    call->stack_pointer = strtoull(before, NULL, 16);
+    call->pc = strtoull(last, NULL, 16);
+    return call->pc;
+}
+
+bool thread_read_place(const struct thread *thread, uint64_t *stack_pointer, uint64_t *pc)
+{
+    struct thread_call call = {0};
+    bool found = thread_read_call(thread, &call);
+    *stack_pointer = call.stack_pointer;
+    *pc = call.pc;
+    return found;
+}
+
+bool thread_read_channel(const struct thread *thread, char *name, size_t size)
+{
+    SCOPED_CLOSE int once = -1;
+    return read_file(thread, &once, "wchan", name, size);
 }
 
 bool thread_read_name(const struct thread *thread, struct buffer *name)

@@ -67,7 +67,16 @@ struct thread *threads_find(const struct threads *threads, pid_t inner_tid);
 bool thread_read_counters(struct thread *thread, struct proc_schedstat *counters);
 bool thread_read_stat(struct thread *thread, struct proc_stat *stat);
 
-/* Where a sleeping thread entered the kernel. Fails for one that can run. */
+struct thread_call {
+    int64_t number; /* -1 outside a system call, as in a page fault. */
+    uint64_t first_argument, stack_pointer, pc;
+};
+
+/* The kernel's function in which it sleeps, or "0". */
+bool thread_read_channel(const struct thread *thread, char *name, size_t size);
+
+/* How and where a sleeping thread entered the kernel. These fail for one that can run. */
+bool thread_read_call(const struct thread *thread, struct thread_call *call);
 bool thread_read_place(const struct thread *thread, uint64_t *stack_pointer, uint64_t *pc);
 
 /* Appends the kernel's name for it. */

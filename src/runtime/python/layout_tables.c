@@ -131,7 +131,7 @@ const struct python_layout python_layout_tables[] = {
         .minor = 12, .free_threaded = 0, .runtime_initialized = 16, .runtime_interpreters = 40,
         .runtime_gil_locked = -1, .runtime_gil_holder = -1, .runtime_current_state = -1,
         .runtime_gc = -1, .interpreter_next = 0, .interpreter_id = 8, .interpreter_threads = 72,
-        .interpreter_modules = 944, .interpreter_gc = 112, .interpreter_gil = -1,
+        .interpreter_modules = 944, .interpreter_gc = 112, .interpreter_gil = 1040,
         .interpreter_code_generation = -1, .gil_to_world_stopper = -1, .gc_collecting = 200,
         .gc_frame = -1, .thread_previous = 0, .thread_next = 8, .thread_interpreter = 16,
         .thread_frame = -1, .thread_cframe = 56, .thread_ident = 136, .thread_tid = 144,

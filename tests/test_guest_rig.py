@@ -42,6 +42,13 @@ def test_an_oom_kill_spares_the_agent(guest):
     assert "oom_kill 1" in guest.read(group / "memory.events")
 
 
+def test_the_kernel_can_patch_itself_while_the_other_cpu_runs_that_code(guest):
+    guest.start(guest.python, "-IS", "-c", "import time\nwhile True: time.sleep(0.00005)")
+    for turn in range(100):
+        guest.sysctl("kernel.sched_schedstats", turn % 2)
+    assert guest.read("/proc/sys/kernel/sched_schedstats") == "1\n"
+
+
 def test_a_panic_is_reported_with_the_console(guest):
     with pytest.raises(GuestError, match=r"(?s)the guest ended.*sysrq triggered crash"):
         guest.write("/proc/sysrq-trigger", "c")

@@ -76,8 +76,11 @@ class Machine:
         emulator, options, console = ARCHITECTURES[self.architecture]
         share = "mount_tag=root,security_model=none,readonly=on,multidevs=remap"
         cpus = ["-icount", "shift=0"] if self.counted else ["-smp", "2"]
+        # With a thread for each CPU, QEMU 7.2 can go on running code that the kernel has patched,
+        # as it does when the first perf event is opened, and the guest then hangs.
+        emulation = ["-accel", "tcg,thread=single", *cpus]
         return [
-            *("setpriv", "--pdeathsig", "KILL", emulator, *options, "-accel", "tcg", *cpus),
+            *("setpriv", "--pdeathsig", "KILL", emulator, *options, *emulation),
             *("-m", str(self.megabytes), "-no-reboot"),
             *("-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio"),
             *("-kernel", parts_of(self.architecture) / "kernel", "-initrd", self.initrd),

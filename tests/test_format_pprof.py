@@ -41,6 +41,13 @@ def test_functions_and_times(ask_pprof):
     }
 
 
+def test_an_event_is_the_sample_type(ask_pprof):
+    writer = training_job()
+    writer.sample(0, [reports.LOAD], {"event": "page-faults"}, count=2, weight=700, metric=1)
+    text = ask_pprof(writer, ["--view", "page-faults"], "-top")
+    assert "Type: page-faults" in text and top(text) == {"load": ("700", "700")}
+
+
 def test_lines_and_counts(ask_pprof):
     rows = top(ask_pprof(training_job(), [], "-top", "-lines", "-sample_index=samples"))
     assert rows["load /app/train.py:14"] == ("5", "45")

@@ -80,7 +80,10 @@ def test_the_format_overrides_the_extension(sidelight, recording):
     ("arguments", "words"),
     [
         ([], "needs a recording"),
-        (["profile.slr", "profile.slr"], "one at a time"),
+        (["profile.slr", "--where", "rank"], "give KEY=VALUE"),
+        (["profile.slr", "--group-by", "rank=1"], "give a label's key"),
+        (["profile.slr", "--from", "2", "--to", "1"], "is not after"),
+        (["profile.slr", "--from", "-1"], "give a number"),
         (["profile.slr", "-o", "a.png"], "give -f"),
         (["profile.slr", "-f", "png"], "give one of flamegraph, raw"),
         (["profile.slr", "--view", "growth"], "give one of cpu, wall, gil"),

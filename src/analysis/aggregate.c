@@ -1,7 +1,13 @@
 #include "analysis/aggregate.h"
 
+#include <math.h>
+#include <xxhash.h>
+
+#include "base/clock.h"
+
 enum {
-    FLAG_BITS = 8 /* Of a sample's flags, those that a view can ask for. */
+    FLAG_BITS = 8,         /* Of a sample's flags, those that a view can ask for. */
+    PID_STRIDE = 10000000, /* Above any pid, and leaves its digits readable. */
 };
 
 void aggregate_init(struct aggregate *aggregate, bool keeps_labels)
@@ -20,6 +26,8 @@ static void drop_indexes(struct aggregate *aggregate)
 void aggregate_deinit(struct aggregate *aggregate)
 {
     drop_indexes(aggregate);
+    map_deinit(&aggregate->pid_numbers);
+    map_deinit(&aggregate->pid_uses);
     VECTOR_DEINIT(&aggregate->pids);
     VECTOR_DEINIT(&aggregate->origins);
     VECTOR_DEINIT(&aggregate->tallies);
@@ -36,20 +44,45 @@ int64_t aggregate_pid(struct aggregate *aggregate, labels_id labels)
     return *pid;
 }
 
+int64_t aggregate_distinct_pid(struct aggregate *aggregate, labels_id labels)
+{
+    int64_t pid = aggregate_pid(aggregate, labels);
+    if (aggregate->summary.parts.all.count < 2)
+        return pid;
+    uint32_t low = (uint32_t)MAX(pid, 0);
+    uint64_t key = map_key(summary_part(&aggregate->summary, &aggregate->tables, labels), low);
+    if (!map_get(&aggregate->pid_numbers, key)) {
+        map_set(&aggregate->pid_uses, low, map_get(&aggregate->pid_uses, low) + 1);
+        map_set(&aggregate->pid_numbers, key, map_get(&aggregate->pid_uses, low));
+    }
+    return low + (int64_t)(map_get(&aggregate->pid_numbers, key) - 1) * PID_STRIDE;
+}
+
+const char *aggregate_place(const struct aggregate *aggregate, labels_id labels)
+{
+    const char *key = aggregate->summary.parts.place;
+    return key ? tables_label(&aggregate->tables, labels, key) : NULL;
+}
+
 process_id aggregate_process(struct aggregate *aggregate, const struct sample *sample)
 {
-    return processes_find(&aggregate->summary.processes, aggregate_pid(aggregate, sample->labels),
-                          sample->time);
+    struct summary *summary = &aggregate->summary;
+    return processes_find(&summary->processes,
+                          summary_part(summary, &aggregate->tables, sample->labels),
+                          aggregate_pid(aggregate, sample->labels), sample->time);
 }
 
 static uint32_t find_origin(struct aggregate *aggregate, const struct sample *sample)
 {
-    struct origin origin = {.flags = sample->flags & ((1U << FLAG_BITS) - 1)};
+    struct origin origin = {.view = view_of_sample(&aggregate->tables, sample)};
+    origin.view.flags &= (1U << FLAG_BITS) - 1;
     if (aggregate->keeps_labels) {
         origin.labels = sample->labels;
         origin.process = aggregate_process(aggregate, sample);
     }
-    uint64_t key = map_key(origin.labels, origin.process << FLAG_BITS | origin.flags);
+    uint64_t fields[] = {origin.labels, origin.process, origin.view.flags, origin.view.metric,
+                         (uintptr_t)origin.view.event};
+    uint64_t key = XXH3_64bits(fields, sizeof fields);
     uint32_t number = map_get(&aggregate->origin_index, key);
     if (!number) {
         VECTOR_PUSH(&aggregate->origins, origin);
@@ -62,9 +95,9 @@ static uint32_t find_origin(struct aggregate *aggregate, const struct sample *sa
 static void add_sample(void *context, const struct sample *sample)
 {
     struct aggregate *aggregate = context;
-    if (sample->metric != METRIC_TIME)
+    if (!view_knows_metric(sample->metric))
         return;
-    summary_add_sample(&aggregate->summary, sample);
+    summary_add_sample(&aggregate->summary, &aggregate->tables, sample);
 
     struct tables *tables = &aggregate->tables;
     stack_id stack = sample->stack;
@@ -77,7 +110,8 @@ static void add_sample(void *context, const struct sample *sample)
         number = (uint32_t)aggregate->tallies.count;
         map_set(&aggregate->tally_index, map_key(origin, stack), number);
     }
-    aggregate->tallies.items[number - 1].count += sample->count;
+    aggregate->tallies.items[number - 1].count +=
+        sample->metric == METRIC_TIME ? sample->count : sample->weight;
     aggregate->tallies.items[number - 1].weight += sample->weight;
 }
 
@@ -98,16 +132,58 @@ struct sink aggregate_sink(struct aggregate *aggregate)
     return (struct sink){aggregate, add_sample, add_counter, add_event};
 }
 
+/* What rounding takes from one tally goes to the next, so that many small ones add up right. */
+static void rescale(struct aggregate *aggregate)
+{
+    double carried = 0;
+    VECTOR_EACH (tally, &aggregate->tallies) {
+        if (!tally->weight || !aggregate_in_view(aggregate, tally, VIEW_WALL))
+            continue;
+        double exact = clock_seconds(tally->weight) * aggregate->common_rate + carried;
+        tally->count = (uint64_t)fmin(fmax(round(exact), 1), 0x1p62);
+        carried = fmin(fmax(exact - (double)tally->count, -0.5), 0.5);
+    }
+}
+
 void aggregate_finish(struct aggregate *aggregate)
 {
     summary_finish(&aggregate->summary, &aggregate->tables);
     drop_indexes(aggregate);
+    aggregate->common_rate = parts_common_rate(&aggregate->summary.parts);
+    if (aggregate->common_rate > 0)
+        rescale(aggregate);
+}
+
+double aggregate_amount(const struct aggregate *aggregate, const struct sample *sample)
+{
+    if (sample->metric != METRIC_TIME)
+        return (double)sample->weight;
+    return aggregate->common_rate > 0 && sample->weight
+               ? clock_seconds(sample->weight) * aggregate->common_rate
+               : (double)sample->count;
+}
+
+bool aggregate_view_at(const struct aggregate *aggregate, size_t index, struct view *view)
+{
+    const struct summary *summary = &aggregate->summary;
+    for (size_t i = 0; view_choice(i); i++) {
+        *view = view_at(i);
+        bool measured = view->flags || view->metric != METRIC_TIME || !summary->omits_waiting;
+        if (measured && aggregate_count(aggregate, *view) && !index--)
+            return true;
+    }
+    VECTOR_EACH (total, &summary->totals) {
+        *view = total->view;
+        if (view->event && !index--)
+            return true;
+    }
+    return false;
 }
 
 bool aggregate_in_view(const struct aggregate *aggregate, const struct tally *tally,
                        struct view view)
 {
-    return view_accepts(view, aggregate->origins.items[tally->origin].flags);
+    return view_includes(view, aggregate->origins.items[tally->origin].view);
 }
 
 uint64_t aggregate_count(const struct aggregate *aggregate, struct view view)

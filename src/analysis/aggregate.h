@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "analysis/filter.h"
 #include "analysis/summary.h"
-#include "analysis/view.h"
 
 /* Stands in for an empty stack, so that its samples show wherever stacks do. */
 #define FRAME_NONE_NAME "<no frames>"
@@ -14,13 +14,13 @@
 struct origin {
     labels_id labels;
     process_id process;
-    uint32_t flags; /* enum sample_flag */
+    struct view view; /* The narrowest that counts them. */
 };
 
 struct tally {
     uint32_t origin; /* An index into `origins`. */
     stack_id stack;  /* Never 0. */
-    uint64_t count;
+    uint64_t count;  /* The amount, in the view's unit. Samples are at the summary's rate. */
     uint64_t weight;
 };
 
@@ -30,7 +30,12 @@ struct aggregate {
     VECTOR(struct origin) origins;
     VECTOR(struct tally) tallies; /* In the order first seen. */
 
+    const struct filter *filter; /* What it was made with, or NULL. */
+    bool groups_are_roots;       /* The frames of the filter's groups are not in the stacks yet. */
+
     bool keeps_labels;
+    double common_rate; /* 0 unless parts of differing rates were merged. */
+    struct map pid_numbers, pid_uses;
     VECTOR(int64_t) pids; /* By label set; 0 until looked up. */
     struct map origin_index, tally_index;
 };
@@ -47,10 +52,23 @@ void aggregate_finish(struct aggregate *aggregate);
 
 /* The `pid` label as a number, or NOT_MEASURED. */
 int64_t aggregate_pid(struct aggregate *aggregate, labels_id labels);
+
+/* The same, plus a multiple of ten million where another part of a merge has it already. */
+int64_t aggregate_distinct_pid(struct aggregate *aggregate, labels_id labels);
+
+/* In a merge, the host or else the recording that tells where a pid is from; otherwise NULL. */
+const char *aggregate_place(const struct aggregate *aggregate, labels_id labels);
+
 process_id aggregate_process(struct aggregate *aggregate, const struct sample *sample);
 
 bool aggregate_in_view(const struct aggregate *aggregate, const struct tally *tally,
                        struct view view);
 
-/* The samples in the view. */
+/* What a replayed sample adds to its view. It is not whole where differing rates were merged. */
+double aggregate_amount(const struct aggregate *aggregate, const struct sample *sample);
+
+/* The views that have something to show, the named ones first. False past the last. */
+bool aggregate_view_at(const struct aggregate *aggregate, size_t index, struct view *view);
+
+/* The view's total, in its unit. */
 uint64_t aggregate_count(const struct aggregate *aggregate, struct view view);

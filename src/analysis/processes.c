@@ -14,9 +14,15 @@ struct recorded_process *processes_get(const struct processes *processes, proces
     return id ? &processes->all.items[id - 1] : NULL;
 }
 
-process_id processes_find(const struct processes *processes, int64_t pid, uint64_t time)
+static uint64_t key_of(uint32_t part, int64_t pid)
 {
-    process_id id = map_get(&processes->latest_by_pid, (uint64_t)pid);
+    return (uint64_t)pid ^ map_key(part, 0);
+}
+
+process_id processes_find(const struct processes *processes, uint32_t part, int64_t pid,
+                          uint64_t time)
+{
+    process_id id = map_get(&processes->latest_by_pid, key_of(part, pid));
     for (; id; id = processes_get(processes, id)->predecessor) {
         const struct recorded_process *process = processes_get(processes, id);
         if (process->start <= time || !process->predecessor)
@@ -25,18 +31,20 @@ process_id processes_find(const struct processes *processes, int64_t pid, uint64
     return id;
 }
 
-static struct recorded_process *add_process(struct processes *processes, int64_t pid, uint64_t time)
+static struct recorded_process *add_process(struct processes *processes, uint32_t part, int64_t pid,
+                                            uint64_t time)
 {
     struct recorded_process process = {
+        .part = part,
         .pid = pid,
         .ppid = NOT_MEASURED,
         .cpu_time = NOT_MEASURED,
         .peak_rss_bytes = NOT_MEASURED,
         .start = time,
-        .predecessor = map_get(&processes->latest_by_pid, (uint64_t)pid),
+        .predecessor = map_get(&processes->latest_by_pid, key_of(part, pid)),
     };
     VECTOR_PUSH(&processes->all, process);
-    map_set(&processes->latest_by_pid, (uint64_t)pid, (process_id)processes->all.count);
+    map_set(&processes->latest_by_pid, key_of(part, pid), (process_id)processes->all.count);
     return processes_get(processes, (process_id)processes->all.count);
 }
 
@@ -54,18 +62,18 @@ static void describe(struct recorded_process *process, const struct tables *tabl
     process->labels = event->labels;
 }
 
-void processes_add_event(struct processes *processes, const struct tables *tables,
+void processes_add_event(struct processes *processes, uint32_t part, const struct tables *tables,
                          const struct event *event)
 {
     int64_t pid = tables_number_label(tables, event->labels, LABEL_PID, NOT_MEASURED);
     if (pid == NOT_MEASURED)
         return;
     struct recorded_process *process =
-        processes_get(processes, processes_find(processes, pid, event->time));
+        processes_get(processes, processes_find(processes, part, pid, event->time));
     const char *kind = tables_string(tables, event->kind);
     if (strcmp(kind, EVENT_PROCESS) == 0) {
         if (!process || (process->ended && event->time >= process->end))
-            process = add_process(processes, pid, event->time);
+            process = add_process(processes, part, pid, event->time);
         describe(process, tables, event);
     } else if (strcmp(kind, EVENT_PROCESS_END) == 0 && process) {
         process->ended = true;
@@ -73,12 +81,12 @@ void processes_add_event(struct processes *processes, const struct tables *table
     }
 }
 
-void processes_add_counter(struct processes *processes, const struct tables *tables,
+void processes_add_counter(struct processes *processes, uint32_t part, const struct tables *tables,
                            const struct counter *counter)
 {
     int64_t pid = tables_number_label(tables, counter->labels, LABEL_PID, NOT_MEASURED);
     struct recorded_process *process =
-        processes_get(processes, processes_find(processes, pid, counter->time));
+        processes_get(processes, processes_find(processes, part, pid, counter->time));
     if (!process || counter->value < 0)
         return;
     const char *name = tables_string(tables, counter->name);
@@ -106,6 +114,6 @@ static void cut_loops(struct processes *processes)
 void processes_link(struct processes *processes)
 {
     VECTOR_EACH (process, &processes->all)
-        process->parent = processes_find(processes, process->ppid, process->start);
+        process->parent = processes_find(processes, process->part, process->ppid, process->start);
     cut_loops(processes);
 }

@@ -9,6 +9,7 @@
 typedef uint32_t process_id;
 
 struct recorded_process {
+    uint32_t part; /* Which recording of a merge it is in. Each has its own pids. */
     int64_t pid;
     int64_t ppid;     /* The first one seen. These three may be NOT_MEASURED. */
     int64_t cpu_time; /* Nanoseconds. */
@@ -31,15 +32,16 @@ struct processes {
 void processes_deinit(struct processes *processes);
 
 /* These pass over records that are not about a process. */
-void processes_add_event(struct processes *processes, const struct tables *tables,
+void processes_add_event(struct processes *processes, uint32_t part, const struct tables *tables,
                          const struct event *event);
-void processes_add_counter(struct processes *processes, const struct tables *tables,
+void processes_add_counter(struct processes *processes, uint32_t part, const struct tables *tables,
                            const struct counter *counter);
 
 /* Finds each process's parent, once all are known. */
 void processes_link(struct processes *processes);
 
 /* Who had the pid at that time. */
-process_id processes_find(const struct processes *processes, int64_t pid, uint64_t time);
+process_id processes_find(const struct processes *processes, uint32_t part, int64_t pid,
+                          uint64_t time);
 
 struct recorded_process *processes_get(const struct processes *processes, process_id id);

@@ -11,8 +11,7 @@ struct roots {
     bool processes;
     bool threads;
 
-    VECTOR(stack_id) by_process; /* 0 until needed. */
-    struct map by_origin;
+    struct map by_process, by_origin;
 };
 
 void roots_deinit(struct roots *roots);

@@ -1,6 +1,5 @@
 #include "analysis/summary.h"
 
-#include "base/scope.h"
 #include "base/text.h"
 
 /* These are listed even when nothing was lost to them. */
@@ -20,15 +19,52 @@ void summary_deinit(struct summary *summary)
 {
     VECTOR_DEINIT(&summary->losses);
     VECTOR_DEINIT(&summary->findings);
+    VECTOR_DEINIT(&summary->totals);
+    parts_deinit(&summary->parts);
+    map_deinit(&summary->total_index);
     processes_deinit(&summary->processes);
     map_deinit(&summary->loss_index);
     map_deinit(&summary->finding_index);
 }
 
-void summary_add_sample(struct summary *summary, const struct sample *sample)
+uint32_t summary_part(struct summary *summary, const struct tables *tables, labels_id labels)
 {
-    summary->duration = MAX(summary->duration, sample->time + sample->duration);
-    summary->kept += sample->count;
+    const struct part *part = parts_find(&summary->parts, tables, labels);
+    return (uint32_t)(part - summary->parts.all.items);
+}
+
+static struct part *reach(struct summary *summary, const struct tables *tables, labels_id labels,
+                          uint64_t time)
+{
+    struct part *part = parts_find(&summary->parts, tables, labels);
+    part->end = MAX(part->end, time);
+    summary->duration = MAX(summary->duration, time);
+    return part;
+}
+
+static struct view_total *find_total(struct summary *summary, struct view view)
+{
+    uint64_t key = view.event ? (uintptr_t)view.event : view.metric;
+    if (!map_get(&summary->total_index, key)) {
+        VECTOR_PUSH(&summary->totals, (struct view_total){{0, view.metric, view.event}});
+        map_set(&summary->total_index, key, (uint32_t)summary->totals.count);
+    }
+    return &summary->totals.items[map_get(&summary->total_index, key) - 1];
+}
+
+void summary_add_sample(struct summary *summary, const struct tables *tables,
+                        const struct sample *sample)
+{
+    struct part *part = reach(summary, tables, sample->labels, sample->time + sample->duration);
+    if (sample->metric == METRIC_TIME) {
+        summary->kept += sample->count;
+        part->count += sample->count;
+        part->weight += sample->weight;
+    } else {
+        struct view_total *total = find_total(summary, view_of_sample(tables, sample));
+        total->count += sample->count;
+        total->weight += sample->weight;
+    }
 }
 
 static struct loss *find_loss(struct summary *summary, string_id name, const char *reason)
@@ -46,65 +82,83 @@ static struct loss *find_loss(struct summary *summary, string_id name, const cha
 void summary_add_counter(struct summary *summary, const struct tables *tables,
                          const struct counter *counter)
 {
-    summary->duration = MAX(summary->duration, counter->time);
+    reach(summary, tables, counter->labels, counter->time);
     const char *name = tables_string(tables, counter->name);
     if (!text_starts_with(name, COUNTER_LOST_PREFIX))
-        processes_add_counter(&summary->processes, tables, counter);
+        processes_add_counter(&summary->processes, summary_part(summary, tables, counter->labels),
+                              tables, counter);
     else if (counter->value > 0)
         find_loss(summary, counter->name, name + strlen(COUNTER_LOST_PREFIX))->count +=
             (uint64_t)counter->value;
 }
 
-static void add_start(struct summary *summary, const struct tables *tables,
+static void add_start(struct summary *summary, struct part *part, const struct tables *tables,
                       const struct event *event)
 {
-    summary->labels = event->labels;
-    summary->title = tables_label(tables, event->attributes, "title");
-    summary->engine = tables_label(tables, event->attributes, "engine");
-    summary->unix_time = tables_number_label(tables, event->attributes, "unix_ns", NOT_MEASURED);
-    summary->omits_waiting = tables_number_label(tables, event->attributes, "waiting", 1) == 0;
+    part->labels = event->labels;
+    part->start = event->time;
+    part->omits_waiting = tables_number_label(tables, event->attributes, "waiting", 1) == 0;
     const char *rate = tables_label(tables, event->attributes, "rate");
-    if (!rate || !text_to_number(rate, &summary->rate) || summary->rate < 0)
-        summary->rate = 0;
+    if (!rate || !text_to_number(rate, &part->rate) || part->rate < 0)
+        part->rate = 0;
+
+    bool is_first = part == summary->parts.all.items;
+    const char *engine = tables_label(tables, event->attributes, "engine");
+    summary->engine = is_first || engine == summary->engine ? engine : "mixed";
+    if (is_first || !summary->title)
+        summary->title = tables_label(tables, event->attributes, "title");
+    if (is_first) {
+        summary->default_view = tables_label(tables, event->attributes, "view");
+        summary->unix_time =
+            tables_number_label(tables, event->attributes, "unix_ns", NOT_MEASURED);
+    }
 }
 
-static void add_outcome(struct summary *summary, const struct tables *tables, labels_id attributes)
+static void add_outcome(struct part *part, const struct tables *tables, labels_id attributes)
 {
     const char *kind = tables_label(tables, attributes, "kind");
     if (!kind)
         return;
-    summary->outcome = (struct outcome){
+    part->outcome = (struct outcome){
         .kind = kind,
         .exit_code = tables_number_label(tables, attributes, "exit_code", NOT_MEASURED),
         .signal = tables_number_label(tables, attributes, "signal", NOT_MEASURED),
     };
 }
 
-static void add_note(struct summary *summary, const struct tables *tables,
+/* What several recordings of a merge have noted is said once, and is then nobody's. */
+static void add_note(struct summary *summary, const struct part *part, const struct tables *tables,
                      const struct event *event)
 {
     const char *kind = tables_label(tables, event->attributes, "kind");
     const char *text = tables_label(tables, event->attributes, "text");
-    uint64_t key = map_key(event->labels, event->attributes);
-    if (!text || map_get(&summary->finding_index, key))
+    if (!text)
         return;
-    map_set(&summary->finding_index, key, 1);
-    VECTOR_PUSH(&summary->findings, (struct finding){kind ? kind : "note", text, event->labels});
+    uint64_t key = map_key(part->name ? 0 : event->labels, event->attributes);
+    uint32_t number = map_get(&summary->finding_index, key);
+    if (!number) {
+        VECTOR_PUSH(&summary->findings,
+                    (struct finding){kind ? kind : "note", text, event->labels});
+        map_set(&summary->finding_index, key, (uint32_t)summary->findings.count);
+    } else if (summary->findings.items[number - 1].labels != event->labels) {
+        summary->findings.items[number - 1].labels = 0;
+    }
 }
 
 void summary_add_event(struct summary *summary, const struct tables *tables,
                        const struct event *event)
 {
-    summary->duration = MAX(summary->duration, event->time);
+    struct part *part = reach(summary, tables, event->labels, event->time);
     const char *kind = tables_string(tables, event->kind);
     if (strcmp(kind, EVENT_START) == 0)
-        add_start(summary, tables, event);
+        add_start(summary, part, tables, event);
     else if (strcmp(kind, EVENT_OUTCOME) == 0)
-        add_outcome(summary, tables, event->attributes);
+        add_outcome(part, tables, event->attributes);
     else if (strcmp(kind, EVENT_NOTE) == 0)
-        add_note(summary, tables, event);
+        add_note(summary, part, tables, event);
     else
-        processes_add_event(&summary->processes, tables, event);
+        processes_add_event(&summary->processes, summary_part(summary, tables, event->labels),
+                            tables, event);
 }
 
 uint64_t summary_lost(const struct summary *summary)
@@ -115,36 +169,16 @@ uint64_t summary_lost(const struct summary *summary)
     return lost;
 }
 
-/* A launcher lacks the rank that it hands out, so only processes with a runtime count, if any has.
- */
-static bool is_shared(const struct processes *processes, bool runtimes_only,
-                      const struct tables *tables, const char *key, const char *value)
-{
-    /* Strings are interned. */
-    VECTOR_EACH (process, &processes->all)
-        if ((process->runtime || !runtimes_only) &&
-            tables_label(tables, process->labels, key) != value)
-            return false;
-    return true;
-}
-
 void summary_finish(struct summary *summary, struct tables *tables)
 {
     processes_link(&summary->processes);
-    const struct recorded_process *model = NULL;
-    VECTOR_EACH (process, &summary->processes.all)
-        if (!model || (process->runtime && !model->runtime))
-            model = process;
-    if (!model)
-        return;
-    SCOPED(label_list_deinit) struct label_list list = {0};
-    tables_list_labels(tables, model->labels, &list);
-    VECTOR_EACH (label, &list.all) {
-        const char *key = tables_string(tables, label->key);
-        const char *value = tables_string(tables, label->value);
-        if (strcmp(key, LABEL_PID) != 0 && strcmp(key, LABEL_PROCESS) != 0 &&
-            !tables_label(tables, summary->labels, key) &&
-            is_shared(&summary->processes, model->runtime, tables, key, value))
-            summary->labels = tables_add_label(tables, summary->labels, key, value);
+    summary->labels = parts_finish(&summary->parts, tables, &summary->processes);
+    summary->outcome = summary->parts.outcomes.items[0];
+    summary->rate = parts_common_rate(&summary->parts);
+    bool rescaled = summary->rate > 0;
+    VECTOR_EACH (part, &summary->parts.all) {
+        summary->omits_waiting |= part->omits_waiting;
+        if (!rescaled && part->rate > summary->rate)
+            summary->rate = part->rate;
     }
 }

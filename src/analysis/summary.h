@@ -1,7 +1,8 @@
 /* What a recording says about the job as a whole, gathered from its events and counters. */
 #pragma once
 
-#include "analysis/processes.h"
+#include "analysis/parts.h"
+#include "analysis/view.h"
 
 struct loss {
     const char *reason;
@@ -14,9 +15,10 @@ struct finding {
     labels_id labels;
 };
 
-struct outcome {
-    const char *kind;
-    int64_t exit_code, signal; /* Or NOT_MEASURED. */
+/* What the samples of one view that is not of time add up to. */
+struct view_total {
+    struct view view;
+    uint64_t count, weight;
 };
 
 /* The strings belong to the tables. One that the recording does not give is NULL. */
@@ -24,28 +26,35 @@ struct summary {
     labels_id labels;
     const char *title;
     const char *engine;
-    int64_t unix_time;  /* Of the start, in nanoseconds, or NOT_MEASURED. */
-    double rate;        /* Samples a second, or 0 if unknown. */
-    bool omits_waiting; /* Only running threads were sampled. */
+    const char *default_view; /* The name of the one that an imported file is best seen in. */
+    int64_t unix_time;        /* Of the start, in nanoseconds, or NOT_MEASURED. */
+    double rate;              /* Samples a second, or 0 if unknown. Of a merge, the highest. */
+    bool omits_waiting;       /* Only running threads were sampled, in some part. */
 
     uint64_t duration; /* The latest time in the recording. */
     uint64_t kept;     /* Time samples, of any view. */
     VECTOR(struct loss) losses;
-    struct outcome outcome;
+    VECTOR(struct view_total) totals; /* In the order first seen. */
+    struct outcome outcome;           /* Of a merge, the worst. */
+    struct parts parts;
     struct processes processes;
     VECTOR(struct finding) findings;
 
-    struct map loss_index, finding_index;
+    struct map loss_index, finding_index, total_index;
 };
 
 void summary_init(struct summary *summary);
 void summary_deinit(struct summary *summary);
 
-void summary_add_sample(struct summary *summary, const struct sample *sample);
+void summary_add_sample(struct summary *summary, const struct tables *tables,
+                        const struct sample *sample);
 void summary_add_counter(struct summary *summary, const struct tables *tables,
                          const struct counter *counter);
 void summary_add_event(struct summary *summary, const struct tables *tables,
                        const struct event *event);
+
+/* The index of the part that these labels belong to. */
+uint32_t summary_part(struct summary *summary, const struct tables *tables, labels_id labels);
 
 /* Samples lost for any reason. */
 uint64_t summary_lost(const struct summary *summary);

@@ -1,26 +1,51 @@
-/* A view says which samples count. */
+/* A view says which samples count, and in what unit. */
 #pragma once
 
 #include "profile/records.h"
 
-struct view {
-    uint32_t flags; /* enum sample_flag: a sample must have them all. */
+enum view_unit {
+    UNIT_SAMPLES, /* Of time. The others are sums of weights. */
+    UNIT_EVENTS,
+    UNIT_BYTES,
 };
+
+struct view {
+    uint32_t flags;    /* enum sample_flag: a sample must have them all. */
+    uint32_t metric;   /* enum metric */
+    const char *event; /* For METRIC_EVENT: its name, which belongs to the tables. */
+};
+
+#define METRIC_ANY UINT32_MAX
 
 #define VIEW_CPU ((struct view){SAMPLE_RUNNING})
 #define VIEW_WALL ((struct view){0})
 #define VIEW_GIL ((struct view){SAMPLE_GIL})
+/* Every sample, for a tree that several views share. Its amounts mean nothing. */
+#define VIEW_ALL ((struct view){0, METRIC_ANY})
 
 /* Whether a time sample with these flags counts. */
 bool view_accepts(struct view view, uint32_t flags);
-bool view_accepts_sample(struct view view, const struct sample *sample);
 
-/* "cpu", "wall" or "gil". */
+/* `narrowest` is what view_of_sample gives. */
+bool view_includes(struct view view, struct view narrowest);
+struct view view_of_sample(const struct tables *tables, const struct sample *sample);
+bool view_accepts_sample(struct view view, const struct tables *tables,
+                         const struct sample *sample);
+
+/* Whether any view could count samples of this metric. */
+bool view_knows_metric(uint32_t metric);
+
+/* "cpu", "wall", "gil" or an event's name. */
 const char *view_name(struct view view);
 
-/* What its samples were doing, such as "on a CPU". */
+/* What follows an amount, such as "on a CPU". For an event, its name. */
 const char *view_meaning(struct view view);
 
-/* The views that users can name, the default first. The name is NULL past the last. */
+enum view_unit view_unit(struct view view);
+
+/* "samples", "events" or "bytes". */
+const char *view_unit_name(struct view view);
+
+/* The views that have fixed names, the default first. The name is NULL past the last. */
 const char *view_choice(size_t index);
 struct view view_at(size_t index);

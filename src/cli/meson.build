@@ -32,6 +32,7 @@ cli_sources = files(
   'record.c',
   'render.c',
   'report.c',
+  'report_inputs.c',
   'run.c',
   'sampling_options.c',
   'session.c',

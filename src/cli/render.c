@@ -2,13 +2,16 @@
 
 #include <inttypes.h>
 #include <malloc.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/heap.h"
 #include "base/scope.h"
 #include "cli/arguments.h"
 #include "cli/message.h"
+#include "formats/wording.h"
 
 static const char *format_choice(size_t index)
 {
@@ -52,64 +55,152 @@ bool render_check_output(const struct format *format, const struct output *outpu
     return error_advise(error, "name a file with -o, or redirect the output");
 }
 
-struct rendering {
-    struct recording recording; /* First, so that a pointer to it is one to the whole. */
-    uint64_t size;
-    uint64_t quiet_until;
-    bool writes_to_terminal;
-};
-
 static void show_progress(void *recording, uint64_t bytes_read)
 {
     const struct rendering *rendering = recording;
-    bool writing = rendering->recording.passes > 0;
+    bool writing = rendering->recording.loaded;
     if (clock_now() < rendering->quiet_until || (writing && rendering->writes_to_terminal))
         return;
     message_progress("%s %s: %" PRIu64 "%%", writing ? "Converting" : "Reading",
                      rendering->recording.name,
-                     bytes_read * 100 / MAX(rendering->size, bytes_read));
+                     bytes_read * 100 / MAX(rendering->size, MAX(bytes_read, 1)));
+}
+
+void rendering_init(struct rendering *rendering, const struct inputs *inputs,
+                    const struct filter *filter)
+{
+    /* Left alone, glibc raises this, and the large arrays of each step stay ours once freed. */
+    mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+    *rendering = (struct rendering){
+        .recording = {inputs->all.items, inputs->all.count, inputs->name, filter,
+                      .report_progress = show_progress},
+        .quiet_until = clock_now() + 300 * MILLISECOND,
+    };
+    VECTOR_EACH (input, &inputs->all) {
+        struct stat status;
+        if (inputs_stat(input, &status))
+            rendering->size += (uint64_t)status.st_size;
+    }
+}
+
+void rendering_deinit(struct rendering *rendering)
+{
+    message_progress_end();
+    recording_deinit(&rendering->recording);
+}
+
+bool rendering_load(struct rendering *rendering, bool keeps_labels, struct error *error)
+{
+    struct recording *recording = &rendering->recording;
+    bool loaded = recording_load(recording, keeps_labels, error);
+    for (const char *line = buffer_string(&recording->warnings); *line;) {
+        size_t length = strcspn(line, "\n");
+        message_print("warning: %.*s", (int)length, line);
+        line += length + (line[length] == '\n');
+    }
+    for (size_t i = 0; i < recording->input_count; i++)
+        if (recording->inputs[i].torn)
+            message_print("warning: %s is cut off or damaged; this covers the part before that",
+                          recording->inputs[i].name);
+    return loaded;
+}
+
+static bool find_view(const struct summary *summary, const char *name, struct view *view)
+{
+    for (size_t i = 0; view_choice(i); i++) {
+        if (strcasecmp(name, view_choice(i)) == 0) {
+            *view = view_at(i);
+            return true;
+        }
+    }
+    VECTOR_EACH (total, &summary->totals) {
+        if (strcasecmp(name, view_name(total->view)) == 0) {
+            *view = total->view;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool render_choose_view(const struct recording *recording, const char *name, struct view *view,
+                        struct error *error)
+{
+    const struct summary *summary = &recording->aggregate.summary;
+    if (!name) {
+        if (!(summary->default_view && find_view(summary, summary->default_view, view)) &&
+            !summary->kept && summary->totals.count)
+            *view = summary->totals.items[0].view;
+        return true;
+    }
+    if (find_view(summary, name, view))
+        return true;
+    SCOPED(buffer_deinit) struct buffer known = {0};
+    for (size_t i = 0; aggregate_view_at(&recording->aggregate, i, view); i++)
+        buffer_format(&known, "%s%s", i ? ", " : "give one of ", view_name(*view));
+    error_set(error, "--view cannot be \"%s\" for %s", name, recording->name);
+    return error_advise(error, "%s", known.length ? buffer_string(&known) : "it has no samples");
+}
+
+bool render_check_view(const struct recording *recording, struct view view, struct error *error)
+{
+    if (view.flags || view.metric != METRIC_TIME)
+        return true;
+    VECTOR_EACH (part, &recording->aggregate.summary.parts.all) {
+        if (!part->omits_waiting)
+            continue;
+        error_set(error, "cannot show wall time from %s: only running threads were sampled",
+                  part->name ? part->name : recording->name);
+        return error_advise(error, "use --view cpu, or record again with --idle");
+    }
+    return true;
 }
 
 static bool render(struct rendering *rendering, const struct render_request *request, FILE *stream,
-                   struct error *error)
+                   struct render_totals *totals, struct error *error)
 {
     struct recording *recording = &rendering->recording;
-    const struct format_options *options = &request->options;
-    bool keeps_labels = request->format->needs_labels || options->threads || options->processes;
-    if (!recording_load(recording, keeps_labels, error))
+    const struct format *format = request->format;
+    struct format_options options = request->options;
+    bool has_roots = options.threads || options.processes;
+    bool summarises = format == &format_text || format == &format_json;
+    recording->groups_are_roots = summarises || (has_roots && format != &format_slr);
+    if (!rendering_load(rendering,
+                        format->needs_labels || has_roots ||
+                            (summarises && request->filter.groups.count),
+                        error))
         return false;
-    bool shows_wall = options->view.flags == VIEW_WALL.flags && request->format != &format_slr;
-    if (shows_wall && recording->aggregate.summary.omits_waiting) {
-        error_set(error, "cannot show wall time from %s: only running threads were sampled",
-                  recording->name);
-        return error_advise(error, "use --view cpu, or record again with --idle");
-    }
+    totals->failures = recording->failures;
+    totals->misused = !render_choose_view(recording, request->view, &options.view, error);
+    if (totals->misused ||
+        (format != &format_slr && !render_check_view(recording, options.view, error)))
+        return false;
+    totals->samples = aggregate_count(&recording->aggregate, options.view);
+    totals->lost = summary_lost(&recording->aggregate.summary);
+    SCOPED(buffer_deinit) struct buffer counted = {0};
+    wording_add_counted(&counted, options.view);
+    snprintf(totals->counted, sizeof totals->counted, "%s", buffer_string(&counted));
     if (rendering->writes_to_terminal)
         message_progress_end();
-    return request->format->write(recording, options, stream, error);
+    return format->write(recording, &options, stream, error);
+}
+
+bool render_inputs(const struct inputs *inputs, const struct render_request *request,
+                   struct output *output, struct render_totals *totals, struct error *error)
+{
+    *totals = (struct render_totals){0};
+    if (!render_check_output(request->format, output, error))
+        return false;
+    SCOPED(rendering_deinit) struct rendering rendering;
+    rendering_init(&rendering, inputs, &request->filter);
+    rendering.writes_to_terminal = isatty(fileno(output->stream));
+    return render(&rendering, request, output->stream, totals, error) &&
+           output_commit(output, error);
 }
 
 bool render_recording(int descriptor, const char *name, const struct render_request *request,
                       struct output *output, struct render_totals *totals, struct error *error)
 {
-    if (!render_check_output(request->format, output, error))
-        return false;
-    /* Left alone, glibc raises this, and the large arrays of each step stay ours once freed. */
-    mallopt(M_MMAP_THRESHOLD, 128 * KIB);
-    struct stat status;
-    struct rendering rendering = {
-        .recording = {.descriptor = descriptor, .name = name, .report_progress = show_progress},
-        .size = fstat(descriptor, &status) == 0 ? (uint64_t)status.st_size : 0,
-        .quiet_until = clock_now() + 300 * MILLISECOND,
-        .writes_to_terminal = isatty(fileno(output->stream)),
-    };
-    bool done = render(&rendering, request, output->stream, error) && output_commit(output, error);
-    message_progress_end();
-    *totals = (struct render_totals){
-        .samples = aggregate_count(&rendering.recording.aggregate, request->options.view),
-        .lost = summary_lost(&rendering.recording.aggregate.summary),
-        .torn = rendering.recording.torn,
-    };
-    recording_deinit(&rendering.recording);
-    return done;
+    SCOPED_FREE char *copy = heap_copy_string(name);
+    struct recording_input input = {copy, descriptor};
+    return render_inputs(&(struct inputs){{&input, 1}, copy}, request, output, totals, error);
 }

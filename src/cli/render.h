@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/report_inputs.h"
 #include "formats/format.h"
 
 /* The index of option_format's choice is that of format_at(). */
@@ -12,12 +13,16 @@ extern const struct option_spec option_format, option_threads, option_function, 
 struct render_request {
     const struct format *format;
     struct format_options options;
+    const char *view; /* Its name. NULL is that of `options`, if the recording has time samples. */
+    struct filter filter;
 };
 
 struct render_totals {
     uint64_t samples; /* In the view. */
     uint64_t lost;
-    bool torn; /* The file ends with a partial or damaged block, which was left out. */
+    char counted[128]; /* What the view counts, such as "samples on a CPU". */
+    bool misused;      /* It failed because the request does not fit the recording. */
+    size_t failures;   /* Inputs that were named as bad, and left out. */
 };
 
 /* Reads -t, -F, --nolineno and --full-filenames. The view and `processes` stay as they are. */
@@ -35,3 +40,31 @@ MUST_CHECK bool render_check_output(const struct format *format, const struct ou
 MUST_CHECK bool render_recording(int descriptor, const char *name,
                                  const struct render_request *request, struct output *output,
                                  struct render_totals *totals, struct error *error);
+
+/* The same for a merge. What is wrong with single inputs is printed. */
+MUST_CHECK bool render_inputs(const struct inputs *inputs, const struct render_request *request,
+                              struct output *output, struct render_totals *totals,
+                              struct error *error);
+
+/* A recording that shows the progress of its reading. */
+struct rendering {
+    struct recording recording; /* First, so that a pointer to it is one to the whole. */
+    uint64_t size;
+    uint64_t quiet_until;
+    bool writes_to_terminal;
+};
+
+void rendering_init(struct rendering *rendering, const struct inputs *inputs,
+                    const struct filter *filter);
+void rendering_deinit(struct rendering *rendering);
+
+/* As recording_load, and prints what is wrong with single inputs. */
+MUST_CHECK bool rendering_load(struct rendering *rendering, bool keeps_labels, struct error *error);
+
+/* Finds the view of that name, or with NULL the default, for which `*view` is the first choice. */
+MUST_CHECK bool render_choose_view(const struct recording *recording, const char *name,
+                                   struct view *view, struct error *error);
+
+/* Fails if the view needs samples that were not taken. */
+MUST_CHECK bool render_check_view(const struct recording *recording, struct view view,
+                                  struct error *error);

@@ -72,12 +72,13 @@ static uint32_t find_thread_track(struct tracer *tracer, labels_id labels)
     if (number)
         return number;
     const struct tables *tables = &tracer->aggregate->tables;
-    int64_t pid = tables_number_label(tables, labels, LABEL_PID, 0);
+    int64_t pid = aggregate_distinct_pid(tracer->aggregate, labels);
+    pid = MAX(pid, 0);
     int64_t tid = tables_number_label(tables, labels, LABEL_THREAD_ID,
                                       tables_number_label(tables, labels, LABEL_TID, 0));
     if (!map_get(&tracer->thread_numbers, (uint64_t)tid))
         map_set(&tracer->thread_numbers, (uint64_t)tid, (uint32_t)tracer->thread_numbers.count + 1);
-    uint64_t key = map_key((uint32_t)pid, map_get(&tracer->thread_numbers, (uint64_t)tid));
+    uint64_t key = (uint64_t)pid << 24 ^ map_get(&tracer->thread_numbers, (uint64_t)tid);
     number = find_or_add_track(tracer, &tracer->by_thread, key, pid, tid);
     map_set(&tracer->by_labels, labels, number);
     return number;
@@ -169,15 +170,39 @@ static void close_track(struct tracer *tracer, struct track *track)
     move_to(tracer, track, 0, 0, track->last_seen + track->interval);
 }
 
+/* Events take no time, so their slices span only the observations, and a counter tells how many
+ * there were. */
+static void trace_events(struct tracer *tracer, const struct sample *sample)
+{
+    struct track *track = find_track(tracer, sample);
+    move_to(tracer, track, roots_of_sample(&tracer->roots, sample), sample->stack, sample->time);
+    struct json_writer *json = &tracer->json;
+    json_begin_object(json);
+    json_begin_object(json_key(json, "args"));
+    json_unsigned(json_key(json, view_unit_name(tracer->options->view)), sample->weight);
+    json_end_object(json);
+    json_string(json_key(json, "name"), view_name(tracer->options->view));
+    json_string(json_key(json, "ph"), "C");
+    json_integer(json_key(json, "pid"), track->pid);
+    json_integer(json_key(json, "tid"), track->tid);
+    json_unsigned(json_key(json, "ts"), sample->time / MICROSECOND);
+    json_end_object(json);
+    move_to(tracer, track, 0, 0, sample->time + sample->duration);
+}
+
 static void trace_sample(void *context, const struct sample *sample)
 {
     struct tracer *tracer = context;
-    if (sample->metric != METRIC_TIME)
+    struct view view = tracer->options->view;
+    bool counts = view_accepts_sample(view, &tracer->aggregate->tables, sample);
+    if (counts && view.metric != METRIC_TIME)
+        trace_events(tracer, sample);
+    if (sample->metric != METRIC_TIME || view.metric != METRIC_TIME)
         return;
     struct track *track = find_track(tracer, sample);
     if (sample->time > track->last_seen + GAP_INTERVALS * track->interval)
         close_track(tracer, track);
-    if (view_accepts_sample(tracer->options->view, sample))
+    if (counts)
         move_to(tracer, track, roots_of_sample(&tracer->roots, sample), sample->stack,
                 sample->time);
     else

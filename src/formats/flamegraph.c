@@ -81,16 +81,16 @@ static void write_subtitle(const struct picture *picture)
 {
     const struct summary *summary = &picture->recording->aggregate.summary;
     SCOPED(buffer_deinit) struct buffer text = {0};
-    wording_add_count(&text, picture->totals[0]);
-    buffer_format(&text, " sample%s %s · ", picture->totals[0] == 1 ? "" : "s",
-                  view_meaning(picture->options->view));
+    wording_add_amount(&text, picture->options->view, picture->totals[0]);
+    buffer_add_string(&text, " · ");
     wording_add_count(&text, summary_lost(summary));
     buffer_add_string(&text, " lost · ");
     wording_add_duration(&text, summary->duration);
     buffer_add_string(&text, " · ");
     wording_add_outcome(&text, &summary->outcome);
     if (picture->smallest > 1)
-        buffer_format(&text, " · frames under %" PRIu64 " samples left out", picture->smallest);
+        buffer_format(&text, " · frames under %" PRIu64 " %s left out", picture->smallest,
+                      view_unit_name(picture->options->view));
     fprintf(picture->stream, "<text id=\"subtitle\" x=\"%d\" y=\"47\">", MARGIN);
     markup_write_text(picture->stream, buffer_string(&text));
     fputs("</text>\n", picture->stream);
@@ -149,10 +149,11 @@ static void write_box(const struct picture *picture, size_t index, uint64_t star
             total);
     markup_write_text(stream, name);
     fprintf(stream,
-            " (%s samples, %.2f%%)</title><rect x=\"%.4f%%\" y=\"%" PRIu64
+            " (%s %s, %.2f%%)</title><rect x=\"%.4f%%\" y=\"%" PRIu64
             "\" width=\"%.4f%%\" height=\"%d\" fill=\"#%06x\"%s/><text x=\"%.4f%%\" y=\"%" PRIu64
             "\" dx=\"%d\">",
-            buffer_string(&count), 100 * width, 100 * left, y, 100 * width, ROW_HEIGHT - 1,
+            buffer_string(&count), view_unit_name(picture->options->view), 100 * width, 100 * left,
+            y, 100 * width, ROW_HEIGHT - 1,
             color_of(&picture->recording->aggregate.tables, node.frame),
             width * GRAPH_WIDTH < 3 ? " class=\"thin\"" : "", 100 * left, y + TEXT_BASELINE,
             TEXT_INSET);

@@ -39,6 +39,8 @@ static void choose_views(struct report *report)
         else if (measured && aggregate_count(report->aggregate, view))
             VECTOR_PUSH(&report->views, view);
     }
+    VECTOR_EACH (total, &report->aggregate->summary.totals)
+        VECTOR_PUSH(&report->views, total->view);
 }
 
 static void number_frames(struct report *report)
@@ -203,7 +205,7 @@ static bool write_html(struct recording *recording, const struct format_options 
         .json = {.stream = stream, .in_markup = true},
     };
     struct call_tree_shape shape = format_tree_shape(options);
-    shape.view = VIEW_WALL;
+    shape.view = VIEW_ALL;
     call_tree_build(&report.tree, report.aggregate, shape);
     choose_views(&report);
     number_frames(&report);

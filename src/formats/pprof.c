@@ -153,7 +153,7 @@ static void encode_sample(struct encoder *encoder, const struct tally *tally,
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     sample.n_location_id = encoder->path.count;
     sample.location_id = encoder->path.items;
-    sample.n_value = ARRAY_LENGTH(values);
+    sample.n_value = origin->view.metric == METRIC_TIME ? 2 : 1;
     sample.value = values;
     sample.n_label = encoder->label_pointers.count;
     sample.label = encoder->label_pointers.items;
@@ -191,6 +191,14 @@ static void encode_header(struct encoder *encoder, const struct summary *summary
     piece.duration_nanos = (int64_t)MIN(summary->duration, INT64_MAX);
     piece.period_type = &time;
     piece.period = summary->rate * (double)SECOND >= 1 ? (int64_t)(SECOND / summary->rate) : 0;
+    Pprof__ValueType other = PPROF__VALUE_TYPE__INIT;
+    if (view.metric != METRIC_TIME) {
+        other = encode_type(encoder, view_name(view),
+                            view_unit(view) == UNIT_BYTES ? "bytes" : "count");
+        piece.n_sample_type = 1;
+        piece.sample_type[0] = piece.period_type = &other;
+        piece.period = 1;
+    }
     piece.n_comment = title ? 1 : 0;
     piece.comment = &title;
     pprof__profile__pack_to_buffer(&piece, &encoder->output);

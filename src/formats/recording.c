@@ -1,50 +1,233 @@
 #include "formats/recording.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <unistd.h>
+#include <xxhash.h>
 
-#include "profile/slr_reader.h"
+#include "analysis/names.h"
+#include "base/heap.h"
+#include "base/scope.h"
+#include "formats/import/import.h"
 
-static bool read_from_start(struct recording *recording, struct sink sink,
-                            struct slr_progress *progress, struct error *error)
+int recording_open_input(const struct recording_input *input, struct error *error)
 {
-    if (lseek(recording->descriptor, 0, SEEK_SET) < 0)
-        return error_set_errno(error, errno, "cannot read %s", recording->name);
-    *progress = (struct slr_progress){
-        .report = recording->report_progress, .context = recording, .limit = recording->length};
-    if (!slr_read(recording->descriptor, recording->name, &recording->aggregate.tables, sink,
-                  progress, error))
+    int descriptor = input->descriptor >= 0 ? fcntl(input->descriptor, F_DUPFD_CLOEXEC, 3)
+                                            : open(input->name, O_RDONLY | O_CLOEXEC);
+    if (descriptor >= 0 && lseek(descriptor, 0, SEEK_SET) == 0)
+        return descriptor;
+    scope_close(&descriptor);
+    error_set_errno(error, errno, "cannot read %s", input->name);
+    if (error->number == EACCES)
+        error_advise(error, "run this as the user who made the recording");
+    else if (error->number == ENOENT || error->number == ENOTDIR)
+        error_advise(error, "give a .slr file, or a folder that `sidelight run` made");
+    return -1;
+}
+
+static void report_progress(void *context, uint64_t bytes_read)
+{
+    struct recording *recording = context;
+    if (recording->report_progress)
+        recording->report_progress(recording, recording->bytes_passed + bytes_read);
+}
+
+/* The first reading settles how much of the input there is. */
+static bool read_input(struct recording *recording, struct recording_input *input,
+                       struct merge *merge, struct sink sink, struct error *error)
+{
+    SCOPED_CLOSE int descriptor = recording_open_input(input, error);
+    if (descriptor < 0)
         return false;
-    recording->passes++;
+    bool aligned = merge->unix_time >= 0 && input->unix_time >= 0;
+    struct merge_input changes = {input->label,
+                                  aligned ? (uint64_t)(input->unix_time - merge->unix_time) : 0};
+    struct slr_progress progress = {report_progress, recording, .limit = input->length};
+    if (!import_read(descriptor, input->name, merge->tables, merge_begin(merge, changes, sink),
+                     &progress, input->length ? NULL : &recording->warnings, error))
+        return false;
+    if (input->length && progress.bytes_read != input->length)
+        return error_set(error, "cannot read %s: it was rewritten meanwhile; try again",
+                         input->name);
+    input->length = progress.bytes_read;
+    input->torn |= progress.torn;
+    recording->torn |= progress.torn;
+    recording->bytes_passed += progress.bytes_read;
     return true;
+}
+
+bool recording_replay(struct recording *recording, struct sink sink, struct error *error)
+{
+    recording->bytes_passed = 0;
+    for (size_t i = 0; i < recording->input_count; i++) {
+        struct recording_input *input = &recording->inputs[i];
+        if (!input->failed && !read_input(recording, input, &recording->merge, sink, error))
+            return false;
+    }
+    return true;
+}
+
+/*
+ * A first reading, of which next to nothing is kept. It finds the inputs that are bad before any of
+ * their samples is counted, when each began, and which of them the filter's labels select.
+ */
+struct survey {
+    const struct filter *filter;
+    struct map *selected;
+    struct tables seen; /* Each label of any sample, as a set of its own. */
+
+    struct tables tables;
+    struct map judged;
+    VECTOR(uint64_t) keys; /* To be selected, if the input turns out sound. */
+    int64_t unix_time;
+};
+
+static void survey_sample(void *context, const struct sample *sample)
+{
+    struct survey *survey = context;
+    if (map_get(&survey->judged, sample->labels))
+        return;
+    map_set(&survey->judged, sample->labels, 1);
+    if (filter_selects(survey->filter, &survey->tables, sample->labels))
+        VECTOR_PUSH(&survey->keys, merge_key(&survey->tables, sample->labels));
+    SCOPED(label_list_deinit) struct label_list list = {0};
+    tables_list_labels(&survey->tables, sample->labels, &list);
+    VECTOR_EACH (label, &list.all)
+        tables_add_label(&survey->seen, 0, tables_string(&survey->tables, label->key),
+                         tables_string(&survey->tables, label->value));
+}
+
+static void survey_event(void *context, const struct event *event)
+{
+    struct survey *survey = context;
+    if (survey->unix_time < 0 &&
+        strcmp(tables_string(&survey->tables, event->kind), EVENT_START) == 0)
+        survey->unix_time =
+            tables_number_label(&survey->tables, event->attributes, "unix_ns", NOT_MEASURED);
+}
+
+static bool survey_input(struct recording *recording, struct recording_input *input,
+                         struct survey *survey, struct error *error)
+{
+    tables_init(&survey->tables);
+    survey->unix_time = NOT_MEASURED;
+    static const struct filter everything;
+    SCOPED(merge_deinit) struct merge merge = {&survey->tables, &everything, .unix_time = -1};
+    struct sink sink = {survey, survey->filter->conditions.count ? survey_sample : NULL, NULL,
+                        survey_event};
+    bool sound = read_input(recording, input, &merge, sink, error);
+    input->unix_time = survey->unix_time;
+    for (size_t i = 0; sound && i < survey->keys.count; i++)
+        map_set(survey->selected, survey->keys.items[i], 1);
+    VECTOR_DEINIT(&survey->keys);
+    map_deinit(&survey->judged);
+    tables_deinit(&survey->tables);
+    return sound;
+}
+
+/* Lists the values of the first key whose condition no sample meets, or else the keys. */
+static bool explain_empty_selection(const struct survey *survey, const char *name,
+                                    struct error *error)
+{
+    const struct tables *seen = &survey->seen;
+    error_set(error, "no sample of %s has the labels that --where asks for", name);
+    VECTOR_EACH (condition, &survey->filter->conditions) {
+        SCOPED(names_deinit) struct names keys = {0};
+        SCOPED(names_deinit) struct names values = {0};
+        bool met = false;
+        for (labels_id id = 1; id < seen->labels.count; id++) {
+            VECTOR_PUSH(&keys.all, tables_string(seen, seen->labels.items[id].key));
+            const char *value = tables_label(seen, id, condition->key);
+            if (value)
+                VECTOR_PUSH(&values.all, value);
+            met |= value && names_list_has(condition->value, value);
+        }
+        if (met || condition->negated)
+            continue;
+        SCOPED(buffer_deinit) struct buffer list = {0};
+        if (values.all.count) {
+            names_add_phrase(&list, condition->key, &values);
+            return error_advise(error, "it has %s", buffer_string(&list));
+        }
+        names_add_list(&list, &keys);
+        return error_advise(error, "its keys are %s", list.length ? buffer_string(&list) : "none");
+    }
+    return false;
+}
+
+static bool survey_inputs(struct recording *recording, struct survey *survey, struct error *error)
+{
+    for (size_t i = 0; i < recording->input_count; i++) {
+        struct recording_input *input = &recording->inputs[i];
+        if (!survey_input(recording, input, survey, error)) {
+            if (recording->input_count == 1)
+                return false;
+            buffer_format(&recording->warnings, "%s\n", error->message);
+            input->failed = true;
+            recording->failures++;
+        } else if (input->unix_time >= 0 && (recording->merge.unix_time < 0 ||
+                                             input->unix_time < recording->merge.unix_time)) {
+            recording->merge.unix_time = input->unix_time;
+        }
+    }
+    if (recording->failures == recording->input_count)
+        return error_set(error, "none of the %zu files could be read", recording->input_count);
+    if (!survey->filter->conditions.count)
+        return true;
+    recording->merge.selected = survey->selected;
+    return survey->selected->count || explain_empty_selection(survey, recording->name, error);
+}
+
+/* A file that is given twice counts twice. */
+static void label_inputs(struct recording *recording)
+{
+    SCOPED(map_deinit) struct map uses = {0};
+    for (size_t i = 0; i < recording->input_count; i++) {
+        struct recording_input *input = &recording->inputs[i];
+        uint64_t key = XXH3_64bits(input->name, strlen(input->name));
+        uint32_t use = map_get(&uses, key) + 1;
+        map_set(&uses, key, use);
+        input->label =
+            use > 1 ? heap_format("%s#%u", input->name, use) : heap_copy_string(input->name);
+    }
 }
 
 bool recording_load(struct recording *recording, bool keeps_labels, struct error *error)
 {
-    aggregate_init(&recording->aggregate, keeps_labels);
-    struct slr_progress progress = {0};
-    if (!read_from_start(recording, aggregate_sink(&recording->aggregate), &progress, error))
+    static const struct filter everything;
+    const struct filter *filter = recording->filter ? recording->filter : &everything;
+    struct aggregate *aggregate = &recording->aggregate;
+    aggregate_init(aggregate, keeps_labels);
+    aggregate->filter = recording->filter = filter;
+    aggregate->groups_are_roots = recording->groups_are_roots;
+    recording->merge = (struct merge){&aggregate->tables, filter, !recording->groups_are_roots, -1};
+    if (recording->input_count > 1)
+        label_inputs(recording);
+    if (recording->input_count > 1 || filter->conditions.count) {
+        struct survey survey = {filter, &recording->selected};
+        tables_init(&survey.seen);
+        bool sound = survey_inputs(recording, &survey, error);
+        tables_deinit(&survey.seen);
+        if (!sound)
+            return false;
+    }
+    if (!recording_replay(recording, aggregate_sink(aggregate), error))
         return false;
-    aggregate_finish(&recording->aggregate);
-    recording->length = progress.bytes_read;
-    recording->torn = progress.torn;
+    aggregate_finish(aggregate);
+    recording->loaded = true;
     return true;
 }
 
 void recording_deinit(struct recording *recording)
 {
+    for (size_t i = 0; i < recording->input_count; i++) {
+        free(recording->inputs[i].label);
+        recording->inputs[i].label = NULL;
+    }
     aggregate_deinit(&recording->aggregate);
-}
-
-bool recording_replay(struct recording *recording, struct sink sink, struct error *error)
-{
-    struct slr_progress progress = {0};
-    if (!read_from_start(recording, sink, &progress, error))
-        return false;
-    if (progress.bytes_read != recording->length)
-        return error_set(error, "cannot read %s: it was rewritten meanwhile; try again",
-                         recording->name);
-    return true;
+    merge_deinit(&recording->merge);
+    map_deinit(&recording->selected);
+    buffer_deinit(&recording->warnings);
 }
 
 const char *recording_title(const struct recording *recording)

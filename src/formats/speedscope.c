@@ -79,9 +79,9 @@ static struct thread *find_thread(struct exporter *exporter, labels_id labels)
         return &exporter->threads.items[number - 1];
     struct tables *tables = &exporter->aggregate->tables;
     SCOPED(buffer_deinit) struct buffer id = {0};
+    buffer_format(&id, "%" PRId64 " ", aggregate_distinct_pid(exporter->aggregate, labels));
     roots_add_thread_id(&id, tables, labels);
-    uint64_t key = map_key((uint32_t)aggregate_pid(exporter->aggregate, labels),
-                           tables_add_string(tables, buffer_string(&id)));
+    uint64_t key = tables_add_string(tables, buffer_string(&id));
     number = map_get(&exporter->threads_by_id, key);
     if (!number) {
         VECTOR_PUSH(&exporter->threads, (struct thread){0});
@@ -92,21 +92,27 @@ static struct thread *find_thread(struct exporter *exporter, labels_id labels)
     return &exporter->threads.items[number - 1];
 }
 
+/* Events need not divide evenly among their observations, so a record of them stays whole. */
+static uint64_t count_entries(const struct sample *sample)
+{
+    return sample->metric == METRIC_TIME ? sample->count : 1;
+}
+
 static void survey_sample(void *context, const struct sample *sample)
 {
     struct exporter *exporter = context;
-    if (!view_accepts_sample(exporter->options->view, sample))
+    if (!view_accepts_sample(exporter->options->view, &exporter->aggregate->tables, sample))
         return;
     struct thread *thread = find_thread(exporter, sample->labels);
     thread->labels = sample->labels;
     thread->records++;
     thread->weight += sample->weight;
-    uint64_t interval = sample->weight / sample->count;
+    uint64_t interval = sample->weight / count_entries(sample);
     size_t runs = thread->weights.count;
     if (runs && thread->weights.items[runs - 1].interval == interval)
-        thread->weights.items[runs - 1].count += sample->count;
+        thread->weights.items[runs - 1].count += count_entries(sample);
     else
-        VECTOR_PUSH(&thread->weights, (struct weight_run){interval, sample->count});
+        VECTOR_PUSH(&thread->weights, (struct weight_run){interval, count_entries(sample)});
 }
 
 static char *name_thread(struct exporter *exporter, labels_id labels)
@@ -118,7 +124,9 @@ static char *name_thread(struct exporter *exporter, labels_id labels)
         buffer_format(&text, "Process %" PRId64 " ", aggregate_pid(exporter->aggregate, labels));
     buffer_add_string(&text, "Thread ");
     roots_add_thread_id(&text, tables, labels);
-    return heap_format("%s \"%s\"", buffer_string(&text), name ? name : "");
+    const char *place = aggregate_place(exporter->aggregate, labels);
+    return heap_format("%s \"%s\"%s%s", buffer_string(&text), name ? name : "", place ? " on " : "",
+                       place ? place : "");
 }
 
 static void number_frames(struct exporter *exporter, stack_id stack)
@@ -153,37 +161,45 @@ static void route_sample(void *context, const struct sample *sample)
 {
     struct exporter *exporter = context;
     uint32_t number = map_get(&exporter->threads_by_labels, sample->labels);
-    if (!number || !view_accepts_sample(exporter->options->view, sample))
+    if (!number ||
+        !view_accepts_sample(exporter->options->view, &exporter->aggregate->tables, sample))
         return;
     struct thread *thread = &exporter->threads.items[number - 1];
     if (thread->state == THREAD_PASSED_OVER)
         return;
     struct run run = {roots_of_sample(&exporter->roots, sample), sample->stack,
-                      (uint32_t)sample->count};
+                      (uint32_t)count_entries(sample)};
     if (thread->state == THREAD_STREAMED)
         write_run(exporter, run);
     else
         VECTOR_PUSH(&thread->held, run);
 }
 
-static void begin_profile(struct json_writer *json, const struct thread *thread)
+static double in_unit(struct view view, uint64_t weight)
 {
+    return view_unit(view) == UNIT_SAMPLES ? clock_seconds(weight) : (double)weight;
+}
+
+static void begin_profile(struct json_writer *json, struct view view, const struct thread *thread)
+{
+    static const char *const units[] = {
+        [UNIT_SAMPLES] = "seconds", [UNIT_EVENTS] = "none", [UNIT_BYTES] = "bytes"};
     json_begin_object(json);
     json_string(json_key(json, "type"), "sampled");
     json_string(json_key(json, "name"), thread->name);
-    json_string(json_key(json, "unit"), "seconds");
+    json_string(json_key(json, "unit"), units[view_unit(view)]);
     json_number(json_key(json, "startValue"), 0);
-    json_number(json_key(json, "endValue"), clock_seconds(thread->weight));
+    json_number(json_key(json, "endValue"), in_unit(view, thread->weight));
     json_begin_array(json_key(json, "samples"));
 }
 
-static void end_profile(struct json_writer *json, struct thread *thread)
+static void end_profile(struct json_writer *json, struct view view, struct thread *thread)
 {
     json_end_array(json);
     json_begin_array(json_key(json, "weights"));
     VECTOR_EACH (run, &thread->weights) {
         char text[JSON_NUMBER_SIZE];
-        size_t length = json_format_number(text, clock_seconds(run->interval));
+        size_t length = json_format_number(text, in_unit(view, run->interval));
         for (uint64_t i = 0; i < run->count && !ferror_unlocked(json->stream); i++)
             json_verbatim(json, text, length);
     }
@@ -217,15 +233,15 @@ static bool write_profiles(struct exporter *exporter, struct recording *recordin
             order[end]->state = THREAD_HELD;
             VECTOR_RESERVE(&order[end]->held, order[end]->records);
         }
-        begin_profile(&exporter->json, order[first]);
+        begin_profile(&exporter->json, exporter->options->view, order[first]);
         if (!recording_replay(recording, (struct sink){exporter, route_sample}, error))
             return false;
-        end_profile(&exporter->json, order[first]);
+        end_profile(&exporter->json, exporter->options->view, order[first]);
         for (size_t i = first + 1; i < end; i++) {
-            begin_profile(&exporter->json, order[i]);
+            begin_profile(&exporter->json, exporter->options->view, order[i]);
             VECTOR_EACH (run, &order[i]->held)
                 write_run(exporter, *run);
-            end_profile(&exporter->json, order[i]);
+            end_profile(&exporter->json, exporter->options->view, order[i]);
         }
     }
     return true;

@@ -61,6 +61,46 @@ static void write_outcome(struct json_writer *json, const struct outcome *outcom
     json_end_object(json);
 }
 
+static void write_events(struct json_writer *json, const struct summary *summary)
+{
+    json_begin_array(json);
+    VECTOR_EACH (total, &summary->totals) {
+        json_begin_object(json);
+        json_string(json_key(json, "name"), view_name(total->view));
+        json_string(json_key(json, "unit"), view_unit_name(total->view));
+        json_unsigned(json_key(json, "total"), total->weight);
+        json_unsigned(json_key(json, "samples"), total->count);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_rate(struct json_writer *json, double rate)
+{
+    if (rate > 0)
+        json_number(json, rate);
+    else
+        json_null(json);
+}
+
+static void write_parts(struct json_writer *json, const struct tables *tables,
+                        const struct parts *parts)
+{
+    json_begin_array(json);
+    VECTOR_EACH (part, &parts->all) {
+        json_begin_object(json);
+        json_string(json_key(json, "name"), part->name);
+        write_labels(json_key(json, "labels"), tables, part->labels, false);
+        json_number(json_key(json, "start_seconds"), clock_seconds(part->start));
+        json_number(json_key(json, "end_seconds"), clock_seconds(part->end));
+        write_rate(json_key(json, "rate"), part->rate);
+        json_unsigned(json_key(json, "samples"), part->count);
+        write_outcome(json_key(json, "outcome"), &part->outcome);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
 static void write_processes(struct json_writer *json, const struct tables *tables,
                             const struct processes *processes)
 {
@@ -127,16 +167,19 @@ void summary_json_write(struct json_writer *json, const struct aggregate *aggreg
     write_seconds(json_key(json, "start_unix_seconds"), summary->unix_time);
     json_number(json_key(json, "duration_seconds"), clock_seconds(summary->duration));
     json_string(json_key(json, "engine"), summary->engine);
-    if (summary->rate > 0)
-        json_number(json_key(json, "rate"), summary->rate);
-    else
-        json_null(json_key(json, "rate"));
+    write_rate(json_key(json, "rate"), summary->rate);
     write_samples(json_key(json, "samples"), summary);
     write_outcome(json_key(json, "outcome"), &summary->outcome);
+    if (summary->totals.count)
+        write_events(json_key(json, "events"), summary);
+    if (summary->parts.all.count > 1)
+        write_parts(json_key(json, "recordings"), &aggregate->tables, &summary->parts);
     write_processes(json_key(json, "processes"), &aggregate->tables, &summary->processes);
     json_begin_object(json_key(json, "view"));
     json_string(json_key(json, "name"), view_name(view));
     json_unsigned(json_key(json, "samples"), aggregate_count(aggregate, view));
+    if (view_unit(view) != UNIT_SAMPLES)
+        json_string(json_key(json, "unit"), view_unit_name(view));
     json_end_object(json);
     write_hot(json_key(json, "hot"), aggregate, view, full_filenames);
     json_null(json_key(json, "memory"));

@@ -1,6 +1,7 @@
 /* The summary, for a terminal. */
 #include "base/text.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "analysis/hot.h"
@@ -57,12 +58,28 @@ static void write_facts(struct page *page, const struct aggregate *aggregate)
         buffer_add_string(begin_fact(page, "Job"), summary->title);
         end_line(page);
     }
-    wording_add_outcome(begin_fact(page, "Outcome"), &summary->outcome);
-    end_line(page);
+    if (summary->parts.all.count > 1) {
+        wording_add_count(begin_fact(page, "Merged"), summary->parts.all.count);
+        buffer_add_string(&page->line, " recordings");
+        if (aggregate->common_rate > 0)
+            buffer_format(&page->line, " of differing rates, counted as at %g samples a second",
+                          aggregate->common_rate);
+        end_line(page);
+    }
+    VECTOR_EACH (outcome, &summary->parts.outcomes) {
+        bool is_first = outcome == summary->parts.outcomes.items;
+        wording_add_outcome(begin_fact(page, is_first ? "Outcome" : ""), outcome);
+        end_line(page);
+    }
     wording_add_duration(begin_fact(page, "Duration"), summary->duration);
     end_line(page);
     wording_add_samples(begin_fact(page, "Samples"), summary);
     end_line(page);
+    VECTOR_EACH (total, &summary->totals) {
+        wording_add_amount(begin_fact(page, total == summary->totals.items ? "Events" : ""),
+                           total->view, total->weight);
+        end_line(page);
+    }
     if (summary->engine) {
         buffer_add_string(begin_fact(page, "Engine"), summary->engine);
         if (summary->rate > 0)
@@ -124,20 +141,24 @@ static void write_functions(struct page *page, const struct aggregate *aggregate
     uint64_t samples = aggregate_count(aggregate, options->view);
     if (!samples) {
         bool others = aggregate->summary.kept && !aggregate->summary.omits_waiting;
-        fprintf(page->stream, "\nNo samples %s.%s\n", view_meaning(options->view),
-                others ? " --view wall shows where the job waited." : "");
+        end_line(page);
+        buffer_add_string(&page->line, "No ");
+        wording_add_counted(&page->line, options->view);
+        buffer_format(&page->line, ".%s", others ? " --view wall shows where the job waited." : "");
+        end_line(page);
         return;
     }
     end_line(page);
     buffer_add_string(&page->line, "Hottest functions, of ");
-    wording_add_count(&page->line, samples);
-    buffer_format(&page->line, " sample%s %s:", samples == 1 ? "" : "s",
-                  view_meaning(options->view));
+    wording_add_amount(&page->line, options->view, samples);
+    buffer_add_byte(&page->line, ':');
     end_line(page);
 
     SCOPED(hot_functions_deinit) struct hot_functions hot = {0};
     hot_functions_find(&hot, aggregate, options->view);
-    fprintf(page->stream, "%8s %8s %9s  %s\n", "Self", "Total", "Samples", "Function");
+    const char *unit = view_unit_name(options->view);
+    fprintf(page->stream, "%8s %8s %*c%s  %s\n", "Self", "Total", 10 - (int)strlen(unit),
+            toupper(*unit), unit + 1, "Function");
     for (size_t i = 0; i < MIN(hot.all.count, FUNCTION_LIMIT); i++) {
         const struct hot_function *function = &hot.all.items[i];
         buffer_format(&page->line, "%7.1f%% %7.1f%% %9" PRIu64 "  ",

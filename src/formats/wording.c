@@ -39,6 +39,25 @@ void wording_add_bytes(struct buffer *out, uint64_t bytes)
     buffer_format(out, "%.*f %s", unit && amount < 100 ? 1 : 0, amount, units[unit]);
 }
 
+void wording_add_amount(struct buffer *out, struct view view, uint64_t amount)
+{
+    if (view_unit(view) == UNIT_BYTES)
+        wording_add_bytes(out, amount);
+    else
+        wording_add_count(out, amount);
+    if (view_unit(view) == UNIT_SAMPLES)
+        buffer_add_string(out, amount == 1 ? " sample" : " samples");
+    buffer_format(out, " %s%s", view.event && view_unit(view) == UNIT_BYTES ? "of " : "",
+                  view_meaning(view));
+}
+
+void wording_add_counted(struct buffer *out, struct view view)
+{
+    if (!view.event)
+        buffer_format(out, "%s ", view_unit_name(view));
+    buffer_add_string(out, view_meaning(view));
+}
+
 static void add_signal(struct buffer *out, int64_t number)
 {
     const char *name = number > 0 && number < NSIG ? sigabbrev_np((int)number) : NULL;
@@ -66,6 +85,8 @@ void wording_add_outcome(struct buffer *out, const struct outcome *outcome)
     } else {
         buffer_add_string(out, outcome->kind);
     }
+    if (outcome->who)
+        buffer_format(out, " (%s)", outcome->who);
 }
 
 void wording_add_samples(struct buffer *out, const struct summary *summary)

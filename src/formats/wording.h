@@ -13,7 +13,13 @@ void wording_add_duration(struct buffer *out, uint64_t nanoseconds);
 /* 1.9 GiB */
 void wording_add_bytes(struct buffer *out, uint64_t bytes);
 
-/* exited with status 0 */
+/* 12,345 samples on a CPU; 12,345 page-faults; 1.9 GiB of alloc_space */
+void wording_add_amount(struct buffer *out, struct view view, uint64_t amount);
+
+/* samples on a CPU; page-faults */
+void wording_add_counted(struct buffer *out, struct view view);
+
+/* exited with status 0; killed by SIGKILL (rank 5) */
 void wording_add_outcome(struct buffer *out, const struct outcome *outcome);
 
 /* 4,105 kept, 3 lost (3 late) */

@@ -11,7 +11,8 @@
 
 /* What a sample's weight measures. The values are stored in recordings. */
 enum metric {
-    METRIC_TIME = 0, /* Nanoseconds of a thread's or a task's life. */
+    METRIC_TIME = 0,  /* Nanoseconds of a thread's or a task's life. */
+    METRIC_EVENT = 1, /* Occurrences of the event that the label `event` names. */
 };
 
 /* The values are stored in recordings. */
@@ -61,12 +62,14 @@ struct sink {
  * `process`; a thread adds the rest.
  */
 #define LABEL_HOST "host"
+#define LABEL_RECORDING "recording" /* In a merge: the file that a record came from. */
 #define LABEL_PID "pid"
 #define LABEL_PROCESS "process"     /* The command line. */
 #define LABEL_TID "tid"             /* The kernel's id for the thread. */
 #define LABEL_THREAD_ID "thread_id" /* threading.get_ident() */
 #define LABEL_THREAD "thread"       /* Its name, if it has one. */
 #define LABEL_WAIT "wait"           /* Of one sample: why its thread was not running, if known. */
+#define LABEL_EVENT "event"         /* Of an event sample: what it counts. */
 #define LABEL_TASK                                                                                 \
     "asyncio_task" /* Of an asyncio task: a small number, which passes on when it ends. */
 

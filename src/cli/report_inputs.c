@@ -1,0 +1,197 @@
+#include "cli/report_inputs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <math.h>
+#include <unistd.h>
+
+#include "analysis/names.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/heap.h"
+#include "base/scope.h"
+#include "base/text.h"
+#include "cli/arguments.h"
+#include "cli/output.h"
+#include "profile/slr_format.h"
+
+#define LATEST_SECOND 1e9
+
+const struct option_spec option_view = {"view", 0, "VIEW", "Which samples count; cpu by default",
+                                        view_choice};
+const struct option_spec option_where = {"where", 0, "KEY=VALUE",
+                                         "Keep only samples with this label; != drops them", NULL};
+const struct option_spec option_group_by = {"group-by", 0, "KEY",
+                                            "Put stacks under a frame for this label", NULL};
+const struct option_spec option_from = {"from", 0, "SECONDS", "Leave out what came before", NULL};
+const struct option_spec option_to = {"to", 0, "SECONDS", "Leave out what came later", NULL};
+
+static bool add_condition(struct filter *filter, const char *text, struct error *error)
+{
+    const char *equals = strchr(text, '=');
+    bool negated = equals && equals > text && equals[-1] == '!';
+    if (!equals || equals - negated == text)
+        return error_set(error, "--where cannot be \"%s\"; give KEY=VALUE, such as rank=3", text);
+    char *key = heap_format("%.*s", (int)(equals - negated - text), text);
+    VECTOR_PUSH(&filter->conditions, (struct condition){key, equals + 1, negated});
+    return true;
+}
+
+bool inputs_parse_filter(const struct arguments *arguments, struct filter *filter,
+                         struct error *error)
+{
+    VECTOR_EACH (given, &arguments->options) {
+        if (given->spec == &option_where && !add_condition(filter, given->value, error))
+            return false;
+        if (given->spec != &option_group_by)
+            continue;
+        if (!*given->value || strchr(given->value, '='))
+            return error_set(error, "--group-by cannot be \"%s\"; give a label's key, such as rank",
+                             given->value);
+        VECTOR_PUSH(&filter->groups, given->value);
+    }
+    double from = 0;
+    double to = 0;
+    if (!arguments_number(arguments, &option_from, 0, LATEST_SECOND, &from, error) ||
+        !arguments_number(arguments, &option_to, 0, LATEST_SECOND, &to, error))
+        return false;
+    filter->from = (uint64_t)llround(from * (double)SECOND);
+    filter->to = (uint64_t)llround(to * (double)SECOND);
+    if (arguments_count(arguments, &option_to) && filter->to <= filter->from)
+        return error_set(error, "--to %g is not after --from %g; both count from the start", to,
+                         from);
+    return true;
+}
+
+void inputs_deinit(struct inputs *inputs)
+{
+    VECTOR_EACH (input, &inputs->all) {
+        free(input->name);
+        scope_close(&input->descriptor);
+    }
+    VECTOR_DEINIT(&inputs->all);
+    free(inputs->name);
+}
+
+static void add(struct inputs *inputs, const char *name, int descriptor)
+{
+    VECTOR_PUSH(&inputs->all, (struct recording_input){heap_copy_string(name), descriptor});
+    free(inputs->name);
+    inputs->name = inputs->all.count == 1
+                       ? heap_copy_string(name)
+                       : heap_format("the merge of %zu files", inputs->all.count);
+}
+
+/* Inputs are read more than once, which a pipe does not allow. */
+static bool make_seekable(int *descriptor, const char *name, struct error *error)
+{
+    if (lseek(*descriptor, 0, SEEK_CUR) >= 0)
+        return true;
+    SCOPED_CLOSE int source = *descriptor;
+    *descriptor = output_open_scratch("-", error);
+    if (*descriptor < 0)
+        return false;
+    char piece[32 * KIB];
+    for (bool first = true;; first = false) {
+        ssize_t got = file_read(source, piece, sizeof piece);
+        if (got < 0)
+            return error_set_errno(error, errno, "cannot read %s", name);
+        if (!file_write(*descriptor, piece, (size_t)got)) {
+            error_set_errno(error, errno, "cannot keep a copy of %s", name);
+            return error_advise(error, "set TMPDIR to a folder with room");
+        }
+        /* The reader refuses what is no recording, so there is no need to wait for its end. */
+        if ((size_t)got < sizeof piece || (first && memcmp(piece, SLR_MAGIC, SLR_MAGIC_SIZE) != 0))
+            return true;
+    }
+}
+
+static bool add_stream(struct inputs *inputs, const char *name, int descriptor, struct error *error)
+{
+    if (descriptor < 0)
+        return error_set_errno(error, errno, "cannot read %s", name);
+    add(inputs, name, descriptor);
+    return make_seekable(&inputs->all.items[inputs->all.count - 1].descriptor, name, error);
+}
+
+/* What a folder holds besides is often our own reports, which must not count a second time. */
+static const char *const recording_suffixes[] = {".slr", NULL};
+static const char *const foreign_suffixes[] = {
+    ".folded", ".collapsed", ".txt", ".perf", ".pprof", ".pb", ".speedscope.json", ".gz", NULL};
+
+static int compare_entries(const FTSENT **one, const FTSENT **other)
+{
+    return names_compare((*one)->fts_name, (*other)->fts_name);
+}
+
+static bool has_suffix(const char *name, const char *const *suffixes)
+{
+    while (*suffixes && !text_ends_with(name, *suffixes))
+        suffixes++;
+    return *suffixes;
+}
+
+/* Returns whether it found any. */
+static bool add_below(struct inputs *inputs, const char *folder, const char *const *suffixes)
+{
+    size_t before = inputs->all.count;
+    SCOPED_FREE char *root = heap_copy_string(folder);
+    FTS *walk = fts_open((char *[]){root, NULL}, FTS_LOGICAL | FTS_NOCHDIR, compare_entries);
+    for (FTSENT *entry = NULL; walk && (entry = fts_read(walk));) {
+        bool named = has_suffix(entry->fts_name, suffixes);
+        if (entry->fts_level && entry->fts_name[0] == '.')
+            fts_set(walk, entry, FTS_SKIP);
+        else if (entry->fts_info == FTS_DNR || (named && entry->fts_info == FTS_F) ||
+                 (named && (entry->fts_info == FTS_NS || entry->fts_info == FTS_SLNONE)))
+            add(inputs, entry->fts_path, -1);
+    }
+    if (walk)
+        fts_close(walk);
+    return inputs->all.count > before;
+}
+
+static void add_folder(struct inputs *inputs, const char *folder)
+{
+    SCOPED_FREE char *own =
+        heap_format("%s%sprofile.slr", folder, text_ends_with(folder, "/") ? "" : "/");
+    if (access(own, F_OK) == 0 || !(add_below(inputs, folder, recording_suffixes) ||
+                                    add_below(inputs, folder, foreign_suffixes)))
+        add(inputs, own, -1);
+}
+
+bool inputs_add(struct inputs *inputs, const char *operand, struct error *error)
+{
+    if (strcmp(operand, "-") == 0)
+        return add_stream(inputs, "standard input", fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3), error);
+    struct stat status;
+    if (stat(operand, &status) != 0 || S_ISREG(status.st_mode))
+        add(inputs, operand, -1);
+    else if (S_ISDIR(status.st_mode))
+        add_folder(inputs, operand);
+    else
+        return add_stream(inputs, operand, open(operand, O_RDONLY | O_CLOEXEC), error);
+    return true;
+}
+
+bool inputs_stat(const struct recording_input *input, struct stat *status)
+{
+    return (input->descriptor < 0 ? stat(input->name, status) : fstat(input->descriptor, status)) ==
+           0;
+}
+
+bool inputs_check_distinct(const struct inputs *inputs, const char *path, struct error *error)
+{
+    struct stat to;
+    if ((strcmp(path, "-") == 0 ? fstat(STDOUT_FILENO, &to) : stat(path, &to)) != 0 ||
+        !S_ISREG(to.st_mode))
+        return true;
+    VECTOR_EACH (input, &inputs->all) {
+        struct stat from;
+        if (!inputs_stat(input, &from) || from.st_dev != to.st_dev || from.st_ino != to.st_ino)
+            continue;
+        error_set(error, "cannot write %s: it is the recording being read", path);
+        return error_advise(error, "choose another path with -o");
+    }
+    return true;
+}

@@ -2,12 +2,13 @@
  * A flame graph as SVG, root at the top. It is a whole picture without its script, which adds zoom
  * and search (viewer/src/flamegraph.ts) from each box's data attributes.
  */
+#include "formats/flamegraph.h"
+
 #include <inttypes.h>
 #include <xxhash.h>
 
 #include "base/heap.h"
 #include "base/scope.h"
-#include "formats/format.h"
 #include "formats/frame_text.h"
 #include "formats/markup.h"
 #include "formats/wording.h"
@@ -42,11 +43,13 @@ static const uint32_t colors[CATEGORY_COUNT][SHADES] = {
 
 struct picture {
     FILE *stream;
-    const struct recording *recording;
+    const struct tables *tables;
+    const struct recording *recording; /* One of these two is NULL. */
+    const struct flame_painter *painter;
     const struct format_options *options;
     struct call_tree tree;
-    uint64_t *totals;  /* By node. */
-    uint64_t smallest; /* The total below which a node is left out. */
+    const uint64_t *totals; /* By node. */
+    uint64_t smallest;      /* The total below which a node is left out. */
     uint32_t rows;
     uint32_t categories; /* A bit for each that is drawn. */
 };
@@ -66,7 +69,7 @@ static void plan(struct picture *picture)
     while (picture->smallest < visible && count_boxes(picture, picture->smallest) > BOX_LIMIT)
         picture->smallest = MIN(picture->smallest * 2, visible);
 
-    const struct frame *frames = picture->recording->aggregate.tables.frames.items;
+    const struct frame *frames = picture->tables->frames.items;
     picture->rows = 1;
     for (size_t i = 1; i < picture->tree.nodes.count; i++) {
         struct call_node node = picture->tree.nodes.items[i];
@@ -77,18 +80,28 @@ static void plan(struct picture *picture)
     }
 }
 
-static void write_subtitle(const struct picture *picture)
+static void add_facts(struct buffer *text, const struct picture *picture)
 {
     const struct summary *summary = &picture->recording->aggregate.summary;
+    wording_add_amount(text, picture->options->view, picture->totals[0]);
+    buffer_add_string(text, " · ");
+    wording_add_count(text, summary_lost(summary));
+    buffer_add_string(text, " lost · ");
+    wording_add_duration(text, summary->duration);
+    buffer_add_string(text, " · ");
+    wording_add_outcome(text, &summary->outcome);
+}
+
+static void write_subtitle(const struct picture *picture)
+{
     SCOPED(buffer_deinit) struct buffer text = {0};
-    wording_add_amount(&text, picture->options->view, picture->totals[0]);
-    buffer_add_string(&text, " · ");
-    wording_add_count(&text, summary_lost(summary));
-    buffer_add_string(&text, " lost · ");
-    wording_add_duration(&text, summary->duration);
-    buffer_add_string(&text, " · ");
-    wording_add_outcome(&text, &summary->outcome);
-    if (picture->smallest > 1)
+    if (picture->painter)
+        buffer_add_string(&text, picture->painter->subtitle);
+    else
+        add_facts(&text, picture);
+    if (picture->smallest > 1 && picture->painter)
+        buffer_add_string(&text, " · the thinnest frames left out");
+    else if (picture->smallest > 1)
         buffer_format(&text, " · frames under %" PRIu64 " %s left out", picture->smallest,
                       view_unit_name(picture->options->view));
     fprintf(picture->stream, "<text id=\"subtitle\" x=\"%d\" y=\"47\">", MARGIN);
@@ -96,20 +109,25 @@ static void write_subtitle(const struct picture *picture)
     fputs("</text>\n", picture->stream);
 }
 
+static void write_key(FILE *stream, struct flame_key key, size_t *x)
+{
+    fprintf(stream,
+            "<circle cx=\"%zu\" cy=\"67\" r=\"5\" fill=\"#%06x\"/>"
+            "<text x=\"%zu\" y=\"71\">%s</text>",
+            *x + 5, key.color, *x + 15, key.name);
+    *x += 32 + 7 * strlen(key.name);
+}
+
 static void write_legend(const struct picture *picture)
 {
     fputs("<g id=\"legend\">", picture->stream);
     size_t x = MARGIN;
-    for (enum frame_category category = 0; category < CATEGORY_COUNT; category++) {
-        if (!(picture->categories & 1U << category))
-            continue;
-        const char *name = frame_category_name(category);
-        fprintf(picture->stream,
-                "<circle cx=\"%zu\" cy=\"67\" r=\"5\" fill=\"#%06x\"/>"
-                "<text x=\"%zu\" y=\"71\">%s</text>",
-                x + 5, colors[category][0], x + 15, name);
-        x += 32 + 7 * strlen(name);
-    }
+    for (size_t i = 0; picture->painter && picture->painter->legend[i].name; i++)
+        write_key(picture->stream, picture->painter->legend[i], &x);
+    for (enum frame_category category = 0; category < CATEGORY_COUNT; category++)
+        if (!picture->painter && picture->categories & 1U << category)
+            write_key(picture->stream,
+                      (struct flame_key){frame_category_name(category), colors[category][0]}, &x);
     fputs("</g>\n", picture->stream);
 }
 
@@ -120,7 +138,9 @@ static void write_header(const struct picture *picture)
             "<g id=\"header\"><rect class=\"page\" width=\"100%%\" height=\"%d\" fill=\"#fff\"/>\n"
             "<text id=\"title\" x=\"%d\" y=\"27\">",
             HEADER_HEIGHT - 2, MARGIN);
-    markup_write_fitted(stream, recording_title(picture->recording), TITLE_COLUMNS);
+    markup_write_fitted(
+        stream, picture->painter ? picture->painter->title : recording_title(picture->recording),
+        TITLE_COLUMNS);
     fputs("</text>\n", stream);
     write_subtitle(picture);
     write_legend(picture);
@@ -143,18 +163,22 @@ static void write_box(const struct picture *picture, size_t index, uint64_t star
     double width = (double)total / (double)picture->totals[0];
     uint64_t y = (uint64_t)node.depth * ROW_HEIGHT;
 
-    SCOPED(buffer_deinit) struct buffer count = {0};
-    wording_add_count(&count, total);
+    SCOPED(buffer_deinit) struct buffer details = {0};
+    uint32_t color = color_of(picture->tables, node.frame);
+    if (picture->painter) {
+        color = picture->painter->paint(picture->painter->context, index, &details);
+    } else {
+        wording_add_count(&details, total);
+        buffer_format(&details, " %s, %.2f%%", view_unit_name(picture->options->view), 100 * width);
+    }
     fprintf(stream, "<g data-start=\"%" PRIu64 "\" data-samples=\"%" PRIu64 "\"><title>", start,
             total);
     markup_write_text(stream, name);
     fprintf(stream,
-            " (%s %s, %.2f%%)</title><rect x=\"%.4f%%\" y=\"%" PRIu64
+            " (%s)</title><rect x=\"%.4f%%\" y=\"%" PRIu64
             "\" width=\"%.4f%%\" height=\"%d\" fill=\"#%06x\"%s/><text x=\"%.4f%%\" y=\"%" PRIu64
             "\" dx=\"%d\">",
-            buffer_string(&count), view_unit_name(picture->options->view), 100 * width, 100 * left,
-            y, 100 * width, ROW_HEIGHT - 1,
-            color_of(&picture->recording->aggregate.tables, node.frame),
+            buffer_string(&details), 100 * left, y, 100 * width, ROW_HEIGHT - 1, color,
             width * GRAPH_WIDTH < 3 ? " class=\"thin\"" : "", 100 * left, y + TEXT_BASELINE,
             TEXT_INSET);
     double columns = (width * GRAPH_WIDTH - 2 * TEXT_INSET) / CHARACTER_WIDTH;
@@ -176,20 +200,15 @@ static void write_boxes(const struct picture *picture)
         if (picture->totals[i] < picture->smallest)
             continue;
         buffer_truncate(&name, 0);
-        frame_text_add(&name, &picture->recording->aggregate.tables, node.frame,
-                       picture->options->lines, picture->options->full_filenames);
+        frame_text_add(&name, picture->tables, node.frame, picture->options->lines,
+                       picture->options->full_filenames);
         write_box(picture, i, start, i ? buffer_string(&name) : "all");
     }
 }
 
-static bool write_flamegraph(struct recording *recording, const struct format_options *options,
-                             FILE *stream, struct error *error)
+static void write_picture(struct picture picture)
 {
-    (void)error;
-    struct picture picture = {.stream = stream, .recording = recording, .options = options};
-    call_tree_build(&picture.tree, &recording->aggregate, format_tree_shape(options));
-    picture.totals = call_tree_count(&picture.tree, &recording->aggregate, options->view);
-    call_tree_accumulate(&picture.tree, picture.totals);
+    FILE *stream = picture.stream;
     plan(&picture);
 
     uint64_t height = HEADER_HEIGHT + (uint64_t)picture.rows * ROW_HEIGHT + MARGIN;
@@ -209,9 +228,26 @@ static bool write_flamegraph(struct recording *recording, const struct format_op
     fputs("<script>", stream);
     markup_write_escaped(stream, viewer_flamegraph_js);
     fputs("</script>\n</svg>\n", stream);
+}
 
-    free(picture.totals);
-    call_tree_deinit(&picture.tree);
+void flamegraph_write_painted(const struct tables *tables, const struct call_tree *tree,
+                              const uint64_t *totals, const struct format_options *options,
+                              const struct flame_painter *painter, FILE *stream)
+{
+    write_picture((struct picture){stream, tables, NULL, painter, options, *tree, totals});
+}
+
+static bool write_flamegraph(struct recording *recording, const struct format_options *options,
+                             FILE *stream, struct error *error)
+{
+    (void)error;
+    struct aggregate *aggregate = &recording->aggregate;
+    SCOPED(call_tree_deinit) struct call_tree tree = {0};
+    call_tree_build(&tree, aggregate, format_tree_shape(options));
+    SCOPED_FREE uint64_t *totals = call_tree_count(&tree, aggregate, options->view);
+    call_tree_accumulate(&tree, totals);
+    write_picture(
+        (struct picture){stream, &aggregate->tables, recording, NULL, options, tree, totals});
     return true;
 }
 

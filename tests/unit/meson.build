@@ -1,6 +1,7 @@
 # Each name is a cmocka program, test_NAME.c, linked with everything but src/cli.
 unit_tests = [
   'base',
+  'code_rule',
   'counts',
   'json_writer',
   'recorder',

@@ -1,8 +1,10 @@
 #include "runtime/native/address_space.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <stdatomic.h>
 #include <sys/sysmacros.h>
+#include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/heap.h"
@@ -13,6 +15,10 @@
 
 /* Nothing checks code that has no module, and a library may have come in its place. */
 #define GENERATED_LIFETIME (100 * MILLISECOND)
+
+/* To unload one library and load another takes longer. Copies that come in a batch share a check.
+ */
+#define CHECK_LIFETIME (100 * MICROSECOND)
 
 enum {
     /* An address in no mapping has them read again, but in at most this part of the time. */
@@ -28,10 +34,24 @@ struct line {
     const char *path;
 };
 
+static uint32_t next_serial(void)
+{
+    static atomic_uint serials;
+    return atomic_fetch_add(&serials, 1) + 1;
+}
+
+uint64_t code_region_key(const struct code_region *region, uint64_t address)
+{
+    const struct code_module *module = region->module;
+    return module ? module->identity + (address - module->module.image.bias)
+                  : XXH3_64bits(&region->serial, sizeof region->serial) + address;
+}
+
 static void destroy_module(struct code_module *module)
 {
     if (module->symbols)
         symbol_file_release(module->symbols);
+    eh_frame_deinit(&module->unwind_table);
     free(module->module.path);
     free(module);
 }
@@ -71,7 +91,6 @@ static bool parse_line(char *text, struct line *line)
 static struct code_module *module_for(struct address_space *space, const struct map *earlier,
                                       size_t earlier_count, const struct line *first)
 {
-    static atomic_uint serials;
     uint32_t number = map_get(earlier, first->start);
     struct code_module *module =
         number && number <= earlier_count ? space->modules.items[number - 1] : NULL;
@@ -79,7 +98,7 @@ static struct code_module *module_for(struct address_space *space, const struct 
         (module->is_sound || !module->is_read))
         return module;
     module = heap_allocate(1, sizeof *module);
-    module->serial = atomic_fetch_add(&serials, 1) + 1;
+    module->serial = next_serial();
     module->module = (struct native_module){heap_copy_string(first->path), first->device,
                                             first->inode, first->start, first->end};
     VECTOR_PUSH(&space->modules, module);
@@ -120,6 +139,7 @@ static void refresh(struct address_space *space)
         map_set(&earlier, space->modules.items[i]->module.base, (uint32_t)i + 1);
 
     space->regions.count = 0;
+    uint32_t serial = next_serial();
     struct line first = {
         0}; /* Of the file's mappings. In a small one, several have the offset 0. */
     struct code_module *module = NULL;
@@ -138,7 +158,7 @@ static void refresh(struct address_space *space)
         if (is_file && !module && !first.offset)
             module = module_for(space, &earlier, earlier_count, &first);
         VECTOR_PUSH(&space->regions,
-                    (struct code_region){line.start, line.end, is_file ? module : NULL});
+                    (struct code_region){line.start, line.end, is_file ? module : NULL, serial});
     }
     drop_unmapped(space);
     uint64_t now = clock_now();
@@ -179,6 +199,21 @@ static void read_module(struct code_module *module, const struct memory *memory)
         read_build_id(module, memory, image->notes[i]);
     module->is_sound =
         memory_read(memory, module->witness_address, module->witness, sizeof module->witness);
+
+    /* A build id can be given by hand, so it does not stand alone. */
+    const struct native_module *own = &module->module;
+    uint64_t seed = XXH3_64bits_withSeed(own->path, strlen(own->path),
+                                         own->build_id_length ? image->unwind_index - image->bias +
+                                                                    (own->inode << 32)
+                                                              : module->serial);
+    module->identity = XXH3_64bits_withSeed(own->build_id, own->build_id_length, seed);
+}
+
+static bool is_gone(const struct address_space *space, uint64_t address)
+{
+    uint8_t byte = 0;
+    return memory_gather(&space->process->memory, &(struct memory_range){address, 1, &byte}, 1) ==
+           ESRCH;
 }
 
 static struct code_region *search(const struct address_space *space, uint64_t address)
@@ -195,6 +230,11 @@ static struct code_region *search(const struct address_space *space, uint64_t ad
     return NULL;
 }
 
+bool address_space_has(const struct address_space *space, uint64_t address)
+{
+    return search(space, address);
+}
+
 const struct code_region *address_space_find(struct address_space *space, uint64_t address)
 {
     struct code_region *region = search(space, address);
@@ -208,6 +248,8 @@ const struct code_region *address_space_find(struct address_space *space, uint64
     if (!module->is_read)
         read_module(module, &space->process->memory);
     if (!module->is_sound) {
+        if (is_gone(space, address))
+            return NULL;
         region->module = NULL; /* A file that is no ELF image holds generated code. */
     } else if (module->checked_round != space->round + 1) {
         module->checked_round = space->round + 1;
@@ -216,27 +258,38 @@ const struct code_region *address_space_find(struct address_space *space, uint64
     return region;
 }
 
-bool address_space_check(struct address_space *space)
+enum space_check address_space_check(struct address_space *space, bool strict)
 {
     struct memory_range ranges[CHECK_LIMIT];
-    uint8_t found[CHECK_LIMIT][sizeof space->used.items[0]->witness];
-    size_t count = MIN(space->used.count, CHECK_LIMIT);
-    for (size_t i = 0; i < count; i++)
-        ranges[i] = (struct memory_range){space->used.items[i]->witness_address, sizeof found[i],
-                                          found[i], 0};
-    memory_gather(&space->process->memory, ranges, count);
-    bool holds = true;
-    for (size_t i = 0; i < count; i++) {
-        struct code_module *module = space->used.items[i];
-        module->is_sound = ranges[i].copied == sizeof found[i] &&
-                           memcmp(found[i], module->witness, sizeof found[i]) == 0;
-        holds &= module->is_sound;
+    struct code_module *modules[CHECK_LIMIT];
+    uint8_t found[CHECK_LIMIT][sizeof modules[0]->witness];
+    uint64_t now = clock_now();
+    size_t count = 0;
+    VECTOR_EACH (module, &space->used) {
+        if (count == CHECK_LIMIT || (!strict && now - (*module)->checked_at < CHECK_LIFETIME))
+            continue;
+        modules[count] = *module;
+        ranges[count] =
+            (struct memory_range){(*module)->witness_address, sizeof found[0], found[count], 0};
+        count++;
     }
+    /* Generated code has no witness, but what was read of it is void if the process is gone. */
+    bool has_ended = count ? memory_gather(&space->process->memory, ranges, count) == ESRCH
+                           : strict && is_gone(space, MEMORY_PAGE);
     space->used.count = 0;
     space->round++;
-    if (!holds) {
-        space->refresh_due = 0;
-        refresh(space);
+    if (has_ended)
+        return SPACE_GONE;
+    bool holds = true;
+    for (size_t i = 0; i < count; i++) {
+        modules[i]->is_sound = ranges[i].copied == sizeof found[i] &&
+                               memcmp(found[i], modules[i]->witness, sizeof found[i]) == 0;
+        modules[i]->checked_at = now;
+        holds &= modules[i]->is_sound;
     }
-    return holds;
+    if (holds)
+        return SPACE_UNCHANGED;
+    space->refresh_due = 0;
+    refresh(space);
+    return SPACE_CHANGED;
 }

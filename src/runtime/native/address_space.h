@@ -2,24 +2,32 @@
  * go. */
 #pragma once
 
+#include "runtime/native/eh_frame.h"
 #include "runtime/native/symbols.h"
 
 /* Its program headers are read when it is first asked for, and its symbols when they are. */
 struct code_module {
     struct native_module module;
     bool is_read, is_sound;
-    uint32_t serial; /* No other module of any process has had it, so caches can go by it. */
+    uint32_t serial;   /* No other module of any process has had it, so caches can go by it. */
+    uint64_t identity; /* A hash. Modules that share it have the same code. */
+    struct eh_frame unwind_table; /* For whoever unwinds it. */
+    bool has_sought_table;
     struct symbol_file *symbols; /* For whoever names its code; released with the module. */
 
     uint64_t witness_address; /* Of bytes that tell it from another in the same place. */
     uint8_t witness[16];
-    uint64_t checked_round;
+    uint64_t checked_round, checked_at;
 };
 
 struct code_region {
     uint64_t start, end;
     struct code_module *module; /* NULL for code that was generated. */
+    uint32_t serial; /* For generated code. It holds only for a short while, as that may change. */
 };
+
+/* For caches: the same for the same code, in whichever process. */
+uint64_t code_region_key(const struct code_region *region, uint64_t address);
 
 /* All zeroes but `process` is a valid start. */
 struct address_space {
@@ -36,7 +44,17 @@ void address_space_deinit(struct address_space *space);
 /* NULL if there is no code there. It is valid until the next call. */
 const struct code_region *address_space_find(struct address_space *space, uint64_t address);
 
+/* Whether there was, when the mappings were last read. */
+bool address_space_has(const struct address_space *space, uint64_t address);
+
+enum space_check {
+    SPACE_UNCHANGED,
+    SPACE_CHANGED,
+    SPACE_GONE, /* The process has ended, so nothing new has come in any module's place. */
+};
+
 /*
- * Whether the modules that were found since the last call are all still in place.
+ * Whether the modules that were found since the last call are all still in place. Unless it is
+ * `strict`, those that were a moment ago are taken to be.
  */
-bool address_space_check(struct address_space *space);
+enum space_check address_space_check(struct address_space *space, bool strict);

@@ -17,7 +17,8 @@ enum {
 enum {
     INDEX_HEAD_LIMIT = 24,
     COMMON_LIMIT = 256,
-    ENTRY_LIMIT = 1 << 20, /* An interpreter's loop can have tens of kilobytes. */
+    OWN_INDEX_LIMIT = 128 * 1024, /* Functions. */
+    ENTRY_LIMIT = 1 << 20,        /* An interpreter's loop can have tens of kilobytes. */
 };
 
 /* `origin` is the address of the reader's first byte. */
@@ -115,10 +116,67 @@ static bool read_common(const struct memory *memory, uint64_t address, struct co
     return !entry.failed;
 }
 
-bool eh_frame_find_rule(const struct memory *memory, uint64_t index, uint64_t address,
-                        struct buffer *scratch, struct unwind_rule *rule)
+static int compare_functions(const void *one, const void *other)
 {
-    uint64_t place = index ? search_index(memory, index, address) : 0;
+    const struct eh_frame_entry *left = one;
+    const struct eh_frame_entry *right = other;
+    return (left->function > right->function) - (left->function < right->function);
+}
+
+void eh_frame_make_index(struct eh_frame *table, const struct memory *memory, uint64_t start,
+                         uint64_t length)
+{
+    struct common_entry common = {0};
+    uint64_t common_address = 0;
+    uint64_t place = start;
+    for (size_t steps = 0; place - start < length && steps < OWN_INDEX_LIMIT; steps++) {
+        uint8_t bytes[INDEX_HEAD_LIMIT];
+        struct reader head =
+            reader_over(bytes, memory_read_some(memory, place, bytes, sizeof bytes));
+        uint64_t size = reader_u32(&head);
+        uint64_t distance = reader_u32(&head); /* To its common entry, unless it is one. */
+        if (!size || head.failed)
+            break;
+        if (distance && place + 4 - distance != common_address) {
+            common_address = place + 4 - distance;
+            if (!read_common(memory, common_address, &common, &(struct unwind_program){0}))
+                common_address = 0;
+        }
+        if (distance && common_address)
+            VECTOR_PUSH(&table->entries,
+                        (struct eh_frame_entry){next_pointer(&head, common.pointer_encoding, place),
+                                                place});
+        place += 4 + size;
+    }
+    if (table->entries.count)
+        qsort(table->entries.items, table->entries.count, sizeof *table->entries.items,
+              compare_functions);
+}
+
+void eh_frame_deinit(struct eh_frame *table)
+{
+    VECTOR_DEINIT(&table->entries);
+}
+
+static uint64_t search_own_index(const struct eh_frame *table, uint64_t address)
+{
+    size_t low = 0;
+    for (size_t high = table->entries.count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (table->entries.items[middle].function <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? table->entries.items[low - 1].address : 0;
+}
+
+bool eh_frame_find_rule(const struct memory *memory, const struct eh_frame *table, uint64_t address,
+                        struct buffer *scratch, struct unwind_rule *rule,
+                        struct function_extent *function)
+{
+    uint64_t place = table->index ? search_index(memory, table->index, address)
+                                  : search_own_index(table, address);
     size_t length = place ? memory_field(memory, place, 4) : 0;
     uint64_t origin = place + 4;
     buffer_truncate(scratch, 0);
@@ -136,6 +194,7 @@ bool eh_frame_find_rule(const struct memory *memory, uint64_t index, uint64_t ad
     if (common.has_extras)
         reader_bytes(&entry, reader_varint(&entry));
     program.own = reader_slice(&entry, reader_remaining(&entry));
+    *function = (struct function_extent){program.start, program.start + size};
     return !entry.failed && address - program.start < size &&
            unwind_rule_build(rule, program, address);
 }

@@ -24,7 +24,8 @@
 
 enum {
     IDLE_LIMIT = 16, /* Files kept for the next of a series of short processes. */
-    GENERATED_FILE_LIMIT = 16
+    GENERATED_FILE_LIMIT = 16,
+    ADDRESS_BITS = 36, /* In a key. */
 };
 
 /* In the order of searching. */
@@ -44,6 +45,7 @@ struct generated_file {
 struct symbol_file {
     struct symbol_store *store;
     size_t users;
+    uint64_t first_key;
     struct native_module module; /* Without its image. */
     pid_t pid;                   /* The latest user, in whose root sources are looked for. */
     uint64_t start_time;
@@ -58,6 +60,7 @@ struct symbol_file {
 
 struct symbol_store {
     VECTOR(struct symbol_file *) files;
+    uint64_t files_made;
     size_t copied;
 
     /* The latest answer. */
@@ -154,7 +157,8 @@ static struct symbol_file *create_file(struct symbol_store *store, const struct 
                                        const struct native_module *module)
 {
     struct symbol_file *file = heap_allocate(1, sizeof *file);
-    *file = (struct symbol_file){.store = store, .module = *module};
+    *file = (struct symbol_file){
+        .store = store, .first_key = ++store->files_made << ADDRESS_BITS, .module = *module};
     file->module.path = heap_copy_string(module->path);
     file->module.image = (struct loaded_image){0};
     if (!fault_guard_run(open_files, &(struct opening){file, {process, module}}))
@@ -177,8 +181,10 @@ struct symbol_file *symbol_file_acquire(struct symbol_store *store, const struct
                                         const struct native_module *module)
 {
     struct symbol_file *file = NULL;
+    /* One that was opened through a process which had just ended has nothing to share. */
     VECTOR_EACH (known, &store->files)
-        if (is_same_module(&(*known)->module, module))
+        if (is_same_module(&(*known)->module, module) &&
+            ((*known)->own.data || (*known)->tables[TABLE_DYNAMIC].symbols.length))
             file = *known;
     if (!file) {
         file = create_file(store, process, module);
@@ -205,6 +211,11 @@ void symbol_file_release(struct symbol_file *file)
             destroy_file(each);
     }
     store->files.count = kept;
+}
+
+uint64_t symbol_file_key(const struct symbol_file *file, uint64_t address)
+{
+    return file->first_key + address;
 }
 
 struct question {

@@ -28,6 +28,9 @@ struct symbol_file *symbol_file_acquire(struct symbol_store *store, const struct
                                         const struct native_module *module);
 void symbol_file_release(struct symbol_file *file);
 
+/* For caches: no other file or address has had it. */
+uint64_t symbol_file_key(const struct symbol_file *file, uint64_t address);
+
 /*
  * `address` is as in the file: the process's, less the bias. Fills in the innermost call first, and
  * returns how many there are; 0 if no symbol covers the address.

@@ -226,6 +226,7 @@ bool unwind_rule_build(struct unwind_rule *rule, struct unwind_program program, 
 
     rule->return_register = (uint8_t)program.return_register;
     rule->is_signal_frame = program.is_signal_frame;
+    rule->is_inferred = false;
     rule->expression_length = 0;
     rule->frame = settle(rule, machine.row.frame);
     for (size_t number = REGISTER_COUNT; number-- > 0;)

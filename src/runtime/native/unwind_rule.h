@@ -31,8 +31,13 @@ struct unwind_rule {
     struct register_rule saved[REGISTER_COUNT];
     uint8_t return_register;
     bool is_signal_frame; /* Its caller was interrupted, and has made no call. */
-    uint16_t expression_length;
+    bool is_inferred;     /* From the code, so the return address is checked. */
+    uint8_t expression_length;
     uint8_t expressions[UNWIND_EXPRESSION_LIMIT];
+};
+
+struct function_extent {
+    uint64_t start, end;
 };
 
 /* What a function's entry in .eh_frame and the common entry behind it say. */

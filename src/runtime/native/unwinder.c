@@ -37,7 +37,7 @@ struct evaluation {
     size_t count;
 };
 
-static bool load(const struct unwinder *unwinder, uint64_t address, uint64_t *value)
+bool unwinder_load(const struct unwinder *unwinder, uint64_t address, uint64_t *value)
 {
     struct reader stack = reader_over(unwinder->stack, unwinder->stack_length);
     *value = reader_field(&stack, address - unwinder->stack_address, sizeof *value);
@@ -100,7 +100,7 @@ static bool operate(struct evaluation *evaluation)
         return false;
     uint64_t *top = &evaluation->values[evaluation->count - 1];
     if (operation == DEREFERENCE)
-        return load(evaluation->unwinder, *top, top);
+        return unwinder_load(evaluation->unwinder, *top, top);
     if (operation == PLUS_CONSTANT)
         return combine(PLUS, top, reader_varint(&evaluation->code));
     evaluation->count--;
@@ -114,7 +114,7 @@ static bool recover(const struct unwinder *unwinder, const struct unwind_rule *r
 {
     uint64_t offset = (uint64_t)(int64_t)way.value;
     if (way.kind == RULE_AT_OFFSET)
-        return load(unwinder, top + offset, value);
+        return unwinder_load(unwinder, top + offset, value);
     if (way.kind == RULE_OFFSET || way.kind == RULE_REGISTER) {
         if (way.kind == RULE_REGISTER && !registers_get(registers, way.source, &top))
             return false;
@@ -131,7 +131,7 @@ static bool recover(const struct unwinder *unwinder, const struct unwind_rule *r
     if (evaluation.code.failed || !evaluation.count)
         return false;
     *value = evaluation.values[evaluation.count - 1];
-    return way.kind == RULE_EXPRESSION || load(unwinder, *value, value);
+    return way.kind == RULE_EXPRESSION || unwinder_load(unwinder, *value, value);
 }
 
 static bool step_out(const struct unwinder *unwinder, const struct unwind_rule *rule,
@@ -162,32 +162,41 @@ static bool step_out(const struct unwinder *unwinder, const struct unwind_rule *
     return caller.known >> REGISTER_SP & 1;
 }
 
-enum unwind_end unwind(const struct unwinder *unwinder, struct registers registers,
-                       struct native_frame *frames, size_t *count)
+enum unwind_end unwind(const struct unwinder *unwinder, struct unwinding *unwinding)
 {
-    size_t room = *count;
-    *count = 0;
-    /* A return address is past the call, and may be in the next function. */
-    for (bool interrupted = true; *count < room;) {
-        uint64_t bottom = registers.values[REGISTER_SP];
-        struct native_frame *frame = &frames[(*count)++];
-        *frame = (struct native_frame){registers.pc - !interrupted, bottom, bottom};
-        const struct unwind_rule *rule = unwinder->find_rule(unwinder->context, frame->address);
+    const struct rule_source *rules = &unwinder->rules;
+    struct registers *registers = &unwinding->registers;
+    while (unwinding->count < unwinding->room) {
+        bool interrupted = unwinding->is_interrupted;
+        uint64_t bottom = registers->values[REGISTER_SP];
+        struct native_frame *frame = &unwinding->frames[unwinding->count++];
+        /* A return address is past the call, and may be in the next function. */
+        *frame = (struct native_frame){registers->pc - !interrupted, bottom, bottom};
+        struct rule_request request = {registers->pc, interrupted};
+        const struct unwind_rule *rule = rules->find(rules->context, request);
         if (!rule)
             return UNWIND_NO_RULE;
         if (rule->saved[rule->return_register].kind == RULE_UNDEFINED)
             return UNWIND_ROOT;
-        if (!step_out(unwinder, rule, &registers))
+        request.by_stack_pointer = rule->frame.kind == RULE_REGISTER &&
+                                   rule->frame.source < REGISTER_COUNT &&
+                                   !(registers->known >> rule->frame.source & 1);
+        rule = request.by_stack_pointer ? rules->find(rules->context, request) : rule;
+        if (!rule)
+            return UNWIND_NO_REGISTER;
+        if (!step_out(unwinder, rule, registers))
             return UNWIND_LOST;
+        unwinding->is_interrupted = rule->is_signal_frame;
         /* Nothing has called the code that returns from a signal handler. */
         frame->address += rule->is_signal_frame && !interrupted;
-        uint64_t top = registers.values[REGISTER_SP];
+        uint64_t top = registers->values[REGISTER_SP];
         if (top < bottom || (top == bottom && !interrupted))
             return UNWIND_NOT_RISING;
+        if (rule->is_inferred && !rules->can_return_to(rules->context, registers->pc, false))
+            return UNWIND_LOST;
         frame->top = top;
-        if (!registers.pc)
+        if (!registers->pc)
             return UNWIND_ROOT;
-        interrupted = rule->is_signal_frame;
     }
     return UNWIND_TOO_DEEP;
 }

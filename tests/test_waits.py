@@ -133,3 +133,45 @@ def test_a_thread_stays_one_whatever_it_waits_for(sidelight, one_python, tmp_pat
     events = json.loads(report("-f", "chrometrace"))
     assert [event["name"] for event in events if event["ph"] == "B"].count("<module>") == 1
     assert len({line.split(";")[0] for line in report("-f", "raw", "-t").splitlines()}) == 1
+
+
+@pytest.mark.sanitized
+def test_the_summaries_give_each_reasons_share(sidelight, tmp_path):
+    main, load = (
+        slr.Frame("<module>", "job.py", 9, 1, "job.py"),
+        slr.Frame("load", "job.py", 4, 3, "job.py"),
+    )
+    wait = slr.Frame("wait", "threading.py", 7, 5, "threading.py", flags=slr.LIBRARY)
+    writer = slr.Writer()
+    for stack, reason, flags, count in [
+        ([main, load, wait], "futex", 0, 30),
+        ([main, load._replace(line=5), wait], "futex", 0, 30),
+        ([main, wait], "futex", 0, 40),
+        ([wait], "run\x1bqueue", slr.QUEUED, 75),
+        ([main], None, 0, 25),
+        ([main], None, slr.RUNNING, 1000),
+        ([main], None, slr.TASK, 500),
+    ]:
+        writer.sample(0, stack, {"tid": "1", **({"wait": reason} if reason else {})}, flags, count)
+    path = tmp_path / "waits.slr"
+    writer.save(path)
+
+    def report(*options):
+        return call(sidelight, "report", path, "-o", "-", *options).stdout
+
+    keys = "reason", "samples", "share", "function", "file", "function_samples"
+    assert [tuple(map(it.get, keys)) for it in json.loads(report("-f", "json"))["waits"]] == [
+        ("futex", 100, 0.5, "load", "job.py", 60),
+        ("run\x1bqueue", 75, 0.375, "wait", "threading.py", 75),
+        (None, 25, 0.125, "<module>", "job.py", 25),
+    ]
+    lines = report("-f", "text").split("\n\n")[-1].splitlines()
+    assert lines[0] == "Why threads waited, in 200 of their 1,200 samples:"
+    assert lines[2] == "   50.0%       100  futex             load (job.py:3), 60%"
+    assert "\x1b" not in lines[3]
+    assert lines[4] == "   12.5%        25  not known         <module> (job.py:1), 100%"
+    chosen = report("-f", "raw", "--view", "wall", "--where", "wait=futex", "--group-by", "wait")
+    assert {line.partition(";")[0].split()[-1].split("=")[-1] for line in chosen.splitlines()} == {
+        "futex"
+    }
+    assert sum(int(line.split()[-1]) for line in chosen.splitlines()) == 100

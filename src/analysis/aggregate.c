@@ -76,12 +76,18 @@ static uint32_t find_origin(struct aggregate *aggregate, const struct sample *sa
 {
     struct origin origin = {.view = view_of_sample(&aggregate->tables, sample)};
     origin.view.flags &= (1U << FLAG_BITS) - 1;
+    if (!(sample->flags & SAMPLE_RUNNING))
+        origin.wait = tables_label(&aggregate->tables, sample->labels, LABEL_WAIT);
     if (aggregate->keeps_labels) {
         origin.labels = sample->labels;
         origin.process = aggregate_process(aggregate, sample);
     }
-    uint64_t fields[] = {origin.labels, origin.process, origin.view.flags, origin.view.metric,
-                         (uintptr_t)origin.view.event};
+    uint64_t fields[] = {origin.labels,
+                         origin.process,
+                         origin.view.flags,
+                         origin.view.metric,
+                         (uintptr_t)origin.view.event,
+                         (uintptr_t)origin.wait};
     uint64_t key = XXH3_64bits(fields, sizeof fields);
     uint32_t number = map_get(&aggregate->origin_index, key);
     if (!number) {

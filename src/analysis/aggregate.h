@@ -15,6 +15,7 @@ struct origin {
     labels_id labels;
     process_id process;
     struct view view; /* The narrowest that counts them. */
+    const char *wait; /* Their label, or NULL. */
 };
 
 struct tally {

@@ -11,4 +11,5 @@ sources += files(
   'roots.c',
   'summary.c',
   'view.c',
+  'waits.c',
 )

@@ -17,6 +17,7 @@ sources += files(
   'speedscope.c',
   'summary_json.c',
   'text.c',
+  'waits.c',
   'wording.c',
 )
 

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/scope.h"
 #include "formats/format.h"
+#include "formats/waits.h"
 
 enum {
     SCHEMA = 1,
@@ -182,6 +183,7 @@ void summary_json_write(struct json_writer *json, const struct aggregate *aggreg
         json_string(json_key(json, "unit"), view_unit_name(view));
     json_end_object(json);
     write_hot(json_key(json, "hot"), aggregate, view, full_filenames);
+    waits_write_json(json, aggregate, full_filenames);
     json_null(json_key(json, "memory"));
     write_findings(json_key(json, "findings"), aggregate);
     json_end_object(json);

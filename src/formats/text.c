@@ -9,6 +9,7 @@
 #include "base/scope.h"
 #include "formats/format.h"
 #include "formats/frame_text.h"
+#include "formats/waits.h"
 #include "formats/wording.h"
 
 enum {
@@ -181,6 +182,7 @@ static bool write_text(struct recording *recording, const struct format_options 
     write_facts(&page, &recording->aggregate);
     write_processes(&page, &recording->aggregate.summary.processes);
     write_functions(&page, &recording->aggregate, options);
+    waits_write_text(stream, &recording->aggregate, options);
     buffer_deinit(&page.line);
     buffer_deinit(&page.printable);
     return true;

@@ -81,9 +81,14 @@ void waits_explain_sleeper(const struct subject *subject, struct subject_thread 
     if (thread->observation.kind != OBSERVED_STACK || thread->capture.activity != ACTIVITY_WAITING)
         return;
     const char *reason = sleeper_reason(subject, sleeper);
-    /* If it has run since the look, this is another sleep than the stack's. It is due again. */
+    /*
+     * Where it slept from the look to the copy and has run since, this is another sleep than the
+     * stack's. Where it had run before the copy, the counters tell nothing.
+     */
+    bool slept_on = thread->capture.result == CAPTURE_EXACT && sleeper->stat.state != 'R';
     struct proc_schedstat after;
-    if (!thread_read_counters(sleeper, &after) || after.arrivals == sleeper->counters.arrivals)
+    if (!slept_on || !thread_read_counters(sleeper, &after) ||
+        after.arrivals == sleeper->counters.arrivals)
         thread->observation.wait = reason;
 }
 

@@ -26,6 +26,7 @@ enum frame_category frame_category(const struct frame *frame)
 {
     switch (frame->kind) {
     case FRAME_PYTHON:
+    case FRAME_OTHER:
         return frame->flags & FRAME_LIBRARY ? CATEGORY_LIBRARY : CATEGORY_OWN;
     case FRAME_NATIVE:
         return CATEGORY_NATIVE;

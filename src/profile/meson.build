@@ -1,1 +1,1 @@
-sources += files('slr_reader.c', 'slr_writer.c', 'stack_index.c', 'tables.c')
+sources += files('python_paths.c', 'slr_reader.c', 'slr_writer.c', 'stack_index.c', 'tables.c')

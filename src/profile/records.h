@@ -21,6 +21,8 @@ enum sample_flag {
     SAMPLE_GIL = 1 << 1,     /* Holding the GIL; without one, attached to the interpreter. */
     SAMPLE_QUEUED = 1 << 2,  /* Able to run, but waiting for a CPU. */
     SAMPLE_TASK = 1 << 3,    /* A suspended asyncio task, not a thread. */
+    /* From another tool's file, which gave one amount and no time for each observation. */
+    SAMPLE_SUMMED = 1 << 8,
 };
 
 /* `count` consecutive observations of one thread that were all alike. */

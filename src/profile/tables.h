@@ -24,6 +24,7 @@ enum frame_kind {
     FRAME_NATIVE = 2,
     FRAME_KERNEL = 3,
     FRAME_JAVA = 4,
+    FRAME_OTHER = 5, /* Code in a language that another tool's file does not give away. */
 };
 
 enum frame_flag {

@@ -1,7 +1,7 @@
 /* Short names for source files, and whose code they hold. */
 #pragma once
 
-#include "base/common.h"
+#include "profile/python_paths.h"
 
 /* The job's file system. `exists` may be NULL where it cannot be seen. */
 struct python_files {
@@ -14,6 +14,3 @@ struct python_files {
  * file that can no longer be seen is cut after the library folder that it is in, if any.
  */
 const char *python_short_file(const char *path, struct python_files files);
-
-/* Whether it is part of the standard library or of an installed package. */
-bool python_is_library(const char *path);

@@ -6,7 +6,10 @@ import subprocess
 import slr
 from slr import GIL, LIBRARY, MILLISECOND, RUNNING, SECOND, Frame
 
-FORMATS = ["flamegraph", "raw", "speedscope", "chrometrace", "html", "pprof", "text", "json", "slr"]
+FORMATS = [
+    *("flamegraph", "raw", "speedscope", "chrometrace", "html", "pprof", "perf-script"),
+    *("text", "json", "table", "csv", "slr"),
+]
 TICK = 10 * MILLISECOND
 UNIX_NS = 1_700_000_000 * SECOND
 
@@ -22,6 +25,9 @@ LOAD_LATER = LOAD._replace(line=15)
 FIT = Frame("Model.fit", "/app/train.py", 22, 20, "train.py")
 DECODE = Frame("decode", "/lib/json/decoder.py", 337, 332, "json/decoder.py", flags=LIBRARY)
 WAIT = Frame("wait", "/lib/threading.py", 359, 327, "threading.py", flags=LIBRARY)
+DGEMM = Frame("dgemm", module="/lib/libblas.so.3", kind=slr.NATIVE)
+PACK = Frame("pack", "/src/pack.c", 9, 5, "pack.c", "/lib/libblas.so.3", slr.NATIVE, slr.INLINED)
+FAULT = Frame("asm_exc_page_fault", kind=slr.KERNEL)
 
 HOSTILE_NAMES = [
     "</script><script>alert(1)</script>",
@@ -66,6 +72,20 @@ def training_job():
     writer.counter(SECOND, "peak_rss_bytes", 48 << 20, JOB)
     writer.event(SECOND, "note", {"kind": "engine", "text": "Some threads were read."}, HOST)
     writer.event(SECOND, "outcome", {"kind": "exited", "exit_code": 0})
+    return writer
+
+
+def mixed_job():
+    """100 samples from Python through a library to the kernel, and 700 page faults before them."""
+    writer = begin()
+    writer.event(0, "process", {"ppid": 1}, JOB)
+    faults = {**MAIN, "event": "page-faults"}
+    writer.sample(0, [MODULE, FIT, DGEMM], faults, count=3, metric=1, weight=700, duration=TICK)
+    writer.sample(0, [MODULE, LOAD, DECODE], MAIN, count=10)
+    writer.sample(10 * TICK, [MODULE, FIT, DGEMM], MAIN, count=40)
+    writer.sample(50 * TICK, [MODULE, FIT, DGEMM, PACK], MAIN, count=20)
+    writer.sample(70 * TICK, [MODULE, FIT, DGEMM, FAULT], MAIN, count=25)
+    writer.sample(95 * TICK, [MODULE, LOAD, FAULT], MAIN, count=5)
     return writer
 
 

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.sanitized
 
 def hot(function, file, line, own, total, hottest_line):
     keys = "function", "file", "line", "self", "total", "hottest_line"
-    return dict(zip(keys, (function, file, line, own, total, hottest_line), strict=True))
+    entry = dict(zip(keys, (function, file, line, own, total, hottest_line), strict=True))
+    return {**entry, "kind": "library" if file.startswith("json/") else "own"}
 
 
 def test_the_whole_summary(sidelight):

@@ -3,7 +3,14 @@ esbuild = find_program('esbuild', meson.project_source_root() / 'node_modules/.b
 
 bundles = custom_target(
   'viewer_bundles',
-  input: ['src/flamegraph.css', 'src/flamegraph.ts', 'src/report.css', 'src/report.ts'],
+  input: [
+    'src/flamegraph.css',
+    'src/flamegraph.ts',
+    'src/report.css',
+    'src/report.ts',
+    'src/table.css',
+    'src/table.ts',
+  ],
   depend_files: files(
     'src/controls.ts',
     'src/data.ts',
@@ -19,7 +26,7 @@ bundles = custom_target(
     'src/tooltip.ts',
     'src/wording.ts',
   ),
-  output: ['flamegraph.css', 'flamegraph.js', 'report.css', 'report.js'],
+  output: ['flamegraph.css', 'flamegraph.js', 'report.css', 'report.js', 'table.css', 'table.js'],
   command: [
     esbuild,
     '@INPUT@',

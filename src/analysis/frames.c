@@ -46,6 +46,13 @@ const char *frame_category_name(enum frame_category category)
     return names[category];
 }
 
+const char *frame_category_key(enum frame_category category)
+{
+    static const char *const keys[CATEGORY_COUNT] = {"own",    "library", "native",
+                                                     "kernel", "java",    "marker"};
+    return keys[category];
+}
+
 void frame_merger_deinit(struct frame_merger *merger)
 {
     VECTOR_DEINIT(&merger->chosen);

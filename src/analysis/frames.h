@@ -30,6 +30,9 @@ enum frame_category {
 enum frame_category frame_category(const struct frame *frame);
 const char *frame_category_name(enum frame_category category);
 
+/* The same for scripts: "own", "library", "native", "kernel", "java" or "marker". */
+const char *frame_category_key(enum frame_category category);
+
 /* Picks one frame to stand for all that look alike. Set the first three members; zero the rest. */
 struct frame_merger {
     const struct tables *tables;

@@ -14,7 +14,7 @@
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/output.h"
-#include "profile/slr_format.h"
+#include "formats/import/import.h"
 
 #define LATEST_SECOND 1e9
 
@@ -93,7 +93,8 @@ static bool make_seekable(int *descriptor, const char *name, struct error *error
     if (*descriptor < 0)
         return false;
     char piece[32 * KIB];
-    for (bool first = true;; first = false) {
+    uint64_t limit = 0;
+    for (uint64_t copied = 0; copied <= limit; copied += sizeof piece) {
         ssize_t got = file_read(source, piece, sizeof piece);
         if (got < 0)
             return error_set_errno(error, errno, "cannot read %s", name);
@@ -101,10 +102,13 @@ static bool make_seekable(int *descriptor, const char *name, struct error *error
             error_set_errno(error, errno, "cannot keep a copy of %s", name);
             return error_advise(error, "set TMPDIR to a folder with room");
         }
-        /* The reader refuses what is no recording, so there is no need to wait for its end. */
-        if ((size_t)got < sizeof piece || (first && memcmp(piece, SLR_MAGIC, SLR_MAGIC_SIZE) != 0))
-            return true;
+        if ((size_t)got < sizeof piece)
+            break;
+        /* There is no need to wait for the end of what the reader will refuse. */
+        if (!copied)
+            limit = import_size_limit(piece, sizeof piece);
     }
+    return true;
 }
 
 static bool add_stream(struct inputs *inputs, const char *name, int descriptor, struct error *error)

@@ -7,6 +7,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "formats/format.h"
+#include "formats/frame_text.h"
 #include "formats/json_writer.h"
 
 enum {
@@ -124,7 +125,9 @@ static void write_event(struct tracer *tracer, const struct track *track, frame_
         json_unsigned(json_key(json, "line"), frame_shown_line(frame, tracer->options->lines));
     json_end_object(json);
     json_string(json_key(json, "cat"), "py-spy");
-    json_string(json_key(json, "name"), tables_string(tables, frame->name));
+    SCOPED(buffer_deinit) struct buffer name = {0};
+    frame_text_add_name(&name, tables, frame);
+    json_string(json_key(json, "name"), buffer_string(&name));
     json_string(json_key(json, "ph"), phase);
     json_integer(json_key(json, "pid"), track->pid);
     json_integer(json_key(json, "tid"), track->tid);
@@ -200,15 +203,20 @@ static void trace_sample(void *context, const struct sample *sample)
     if (sample->metric != METRIC_TIME || view.metric != METRIC_TIME)
         return;
     struct track *track = find_track(tracer, sample);
-    if (sample->time > track->last_seen + GAP_INTERVALS * track->interval)
+    /* Sums without times are laid end to end. */
+    uint64_t time = sample->time;
+    bool is_sum = sample->flags & SAMPLE_SUMMED;
+    uint64_t interval = sample->weight / sample->count;
+    if (is_sum)
+        time = MAX(time, track->last_seen + track->interval);
+    if (time > track->last_seen + GAP_INTERVALS * track->interval)
         close_track(tracer, track);
     if (counts)
-        move_to(tracer, track, roots_of_sample(&tracer->roots, sample), sample->stack,
-                sample->time);
+        move_to(tracer, track, roots_of_sample(&tracer->roots, sample), sample->stack, time);
     else
-        move_to(tracer, track, 0, 0, sample->time);
-    track->last_seen = sample->time + sample->duration;
-    track->interval = sample->weight / sample->count;
+        move_to(tracer, track, 0, 0, time);
+    track->last_seen = time + (is_sum ? sample->weight - interval : sample->duration);
+    track->interval = interval;
 }
 
 static bool write_chrometrace(struct recording *recording, const struct format_options *options,

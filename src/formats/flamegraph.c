@@ -80,25 +80,14 @@ static void plan(struct picture *picture)
     }
 }
 
-static void add_facts(struct buffer *text, const struct picture *picture)
-{
-    const struct summary *summary = &picture->recording->aggregate.summary;
-    wording_add_amount(text, picture->options->view, picture->totals[0]);
-    buffer_add_string(text, " · ");
-    wording_add_count(text, summary_lost(summary));
-    buffer_add_string(text, " lost · ");
-    wording_add_duration(text, summary->duration);
-    buffer_add_string(text, " · ");
-    wording_add_outcome(text, &summary->outcome);
-}
-
 static void write_subtitle(const struct picture *picture)
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
     if (picture->painter)
         buffer_add_string(&text, picture->painter->subtitle);
     else
-        add_facts(&text, picture);
+        wording_add_overview(&text, &picture->recording->aggregate.summary, picture->options->view,
+                             picture->totals[0]);
     if (picture->smallest > 1 && picture->painter)
         buffer_add_string(&text, " · the thinnest frames left out");
     else if (picture->smallest > 1)

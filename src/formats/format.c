@@ -3,8 +3,9 @@
 #include <strings.h>
 
 static const struct format *const formats[] = {
-    &format_flamegraph, &format_raw,  &format_speedscope, &format_chrometrace, &format_html,
-    &format_pprof,      &format_text, &format_json,       &format_slr,
+    &format_flamegraph, &format_raw,   &format_speedscope,  &format_chrometrace,
+    &format_html,       &format_pprof, &format_perf_script, &format_text,
+    &format_json,       &format_table, &format_csv,         &format_slr,
 };
 
 const struct format *format_at(size_t index)

@@ -4,6 +4,28 @@
 #include "analysis/call_tree.h"
 #include "formats/recording.h"
 
+enum cost_key {
+    COST_BY_FUNCTION,
+    COST_BY_LINE,
+    COST_BY_FILE,
+    COST_BY_LIBRARY,
+};
+
+enum cost_order {
+    COST_ORDER_SELF,
+    COST_ORDER_TOTAL,
+};
+
+/* For text, csv and table. All zeroes gives their defaults. */
+struct table_options {
+    enum cost_key key;
+    enum cost_order order;
+    size_t limit;
+    bool has_min_percent;
+    double min_percent;
+    const char *callers, *callees; /* Patterns: "" for the default trees, and NULL for none. */
+};
+
 struct format_options {
     struct view view;
     bool threads;   /* A root frame for each thread. */
@@ -11,6 +33,7 @@ struct format_options {
     bool full_filenames;
     bool omits_source;
     enum line_detail lines;
+    struct table_options table;
 };
 
 struct format {
@@ -35,4 +58,5 @@ const struct format *format_by_extension(const char *path);
 struct call_tree_shape format_tree_shape(const struct format_options *options);
 
 extern const struct format format_flamegraph, format_raw, format_speedscope, format_chrometrace,
-    format_html, format_pprof, format_text, format_json, format_slr;
+    format_html, format_pprof, format_perf_script, format_text, format_json, format_table,
+    format_csv, format_slr;

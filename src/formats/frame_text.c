@@ -2,6 +2,17 @@
 
 #include <inttypes.h>
 
+static const char *suffix_of(const struct frame *frame)
+{
+    return frame->kind == FRAME_KERNEL ? "_[k]" : "";
+}
+
+void frame_text_add_name(struct buffer *out, const struct tables *tables, const struct frame *frame)
+{
+    buffer_add_string(out, tables_string(tables, frame->name));
+    buffer_add_string(out, suffix_of(frame));
+}
+
 void frame_text_add(struct buffer *out, const struct tables *tables, frame_id frame,
                     enum line_detail lines, bool full_filenames)
 {
@@ -13,6 +24,5 @@ void frame_text_add(struct buffer *out, const struct tables *tables, frame_id fr
         buffer_format(out, " (%s:%" PRIu32 ")", file, line);
     else if (*file)
         buffer_format(out, " (%s)", file);
-    if (shown->kind == FRAME_KERNEL)
-        buffer_add_string(out, "_[k]");
+    buffer_add_string(out, suffix_of(shown));
 }

@@ -5,6 +5,7 @@
 
 extern const char viewer_report_js[], viewer_report_css[];
 extern const char viewer_flamegraph_js[], viewer_flamegraph_css[];
+extern const char viewer_table_js[], viewer_table_css[];
 
 /* Writes trusted text, such as a script, with &, <, > and quotes as entities. */
 void markup_write_escaped(FILE *stream, const char *text);

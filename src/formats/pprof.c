@@ -13,17 +13,13 @@
 #include "formats/gzip_writer.h"
 #include "pprof.pb-c.h"
 
-enum {
-    ONLY_MAPPING = 1
-};
-
 struct encoder {
     ProtobufCBuffer output; /* First, so that a pointer to it is one to the whole. */
     struct gzip_writer *gzip;
     struct tables *tables;
     struct roots roots;
     struct frame_merger location_merger, function_merger;
-    struct map strings, functions, locations; /* From the tables' ids to those written. */
+    struct map strings, mappings, functions, locations; /* From the tables' ids to those written. */
 
     VECTOR(uint64_t) path;
     struct label_list label_list;
@@ -37,6 +33,7 @@ static void encoder_deinit(struct encoder *encoder)
     frame_merger_deinit(&encoder->location_merger);
     frame_merger_deinit(&encoder->function_merger);
     map_deinit(&encoder->strings);
+    map_deinit(&encoder->mappings);
     map_deinit(&encoder->functions);
     map_deinit(&encoder->locations);
     label_list_deinit(&encoder->label_list);
@@ -75,6 +72,22 @@ static int64_t encode_text(struct encoder *encoder, const char *text)
     return encode_string(encoder, tables_add_string(encoder->tables, text));
 }
 
+/* One for each library. The first, which has no name, is for all code that is not native. */
+static uint64_t encode_mapping(struct encoder *encoder, string_id module)
+{
+    if (is_new(&encoder->mappings, module)) {
+        Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+        mapping.id = encoder->mappings.count;
+        mapping.filename = encode_string(encoder, module);
+        mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers = true;
+        Pprof__Profile piece = PPROF__PROFILE__INIT;
+        piece.n_mapping = 1;
+        piece.mapping = (Pprof__Mapping *[]){&mapping};
+        pprof__profile__pack_to_buffer(&piece, &encoder->output);
+    }
+    return map_get(&encoder->mappings, module);
+}
+
 /* There is no system name: given one, pprof takes `<module>` for a C++ template and strips it. */
 static uint64_t encode_function(struct encoder *encoder, frame_id id)
 {
@@ -100,11 +113,14 @@ static uint64_t encode_location(struct encoder *encoder, frame_id id)
     if (is_new(&encoder->locations, id)) {
         Pprof__Line line = PPROF__LINE__INIT;
         line.function_id = encode_function(encoder, id);
-        line.line =
-            frame_shown_line(&encoder->tables->frames.items[id], encoder->location_merger.lines);
+        const struct frame *frame = &encoder->tables->frames.items[id];
+        line.line = frame_shown_line(frame, encoder->location_merger.lines);
         Pprof__Location location = PPROF__LOCATION__INIT;
         location.id = encoder->locations.count;
-        location.mapping_id = ONLY_MAPPING;
+        location.mapping_id =
+            encode_mapping(encoder, frame->kind == FRAME_KERNEL
+                                        ? tables_add_string(encoder->tables, "[kernel.kallsyms]")
+                                        : frame->module);
         location.n_line = 1;
         location.line = (Pprof__Line *[]){&line};
         Pprof__Profile piece = PPROF__PROFILE__INIT;
@@ -177,16 +193,12 @@ static void encode_header(struct encoder *encoder, const struct summary *summary
     Pprof__ValueType count = encode_type(encoder, "samples", "count");
     Pprof__ValueType time =
         encode_type(encoder, view.flags & SAMPLE_RUNNING ? "cpu" : view_name(view), "nanoseconds");
-    Pprof__Mapping mapping = PPROF__MAPPING__INIT;
-    mapping.id = ONLY_MAPPING;
-    mapping.has_functions = mapping.has_filenames = mapping.has_line_numbers = true;
+    encode_mapping(encoder, 0);
     int64_t title = encode_text(encoder, summary->title ? summary->title : "");
 
     Pprof__Profile piece = PPROF__PROFILE__INIT;
     piece.n_sample_type = 2;
     piece.sample_type = (Pprof__ValueType *[]){&count, &time};
-    piece.n_mapping = 1;
-    piece.mapping = (Pprof__Mapping *[]){&mapping};
     piece.time_nanos = MAX(summary->unix_time, 0);
     piece.duration_nanos = (int64_t)MIN(summary->duration, INT64_MAX);
     piece.period_type = &time;

@@ -12,6 +12,7 @@
 #include "base/heap.h"
 #include "base/scope.h"
 #include "formats/format.h"
+#include "formats/frame_text.h"
 #include "formats/json_writer.h"
 
 #define HELD_RUN_LIMIT (2 * MIB / sizeof(struct run))
@@ -92,10 +93,11 @@ static struct thread *find_thread(struct exporter *exporter, labels_id labels)
     return &exporter->threads.items[number - 1];
 }
 
-/* Events need not divide evenly among their observations, so a record of them stays whole. */
+/* Events need not divide evenly among their observations, and sums have none, so they stay whole.
+ */
 static uint64_t count_entries(const struct sample *sample)
 {
-    return sample->metric == METRIC_TIME ? sample->count : 1;
+    return sample->metric == METRIC_TIME && !(sample->flags & SAMPLE_SUMMED) ? sample->count : 1;
 }
 
 static void survey_sample(void *context, const struct sample *sample)
@@ -255,7 +257,9 @@ static void write_frames(struct exporter *exporter)
     VECTOR_EACH (id, &exporter->frames) {
         const struct frame *frame = &tables->frames.items[*id];
         json_begin_object(json);
-        json_string(json_key(json, "name"), tables_string(tables, frame->name));
+        SCOPED(buffer_deinit) struct buffer name = {0};
+        frame_text_add_name(&name, tables, frame);
+        json_string(json_key(json, "name"), buffer_string(&name));
         json_string(json_key(json, "file"), frame_shown_file(tables, frame, true));
         if (exporter->options->lines == LINES_NONE)
             json_null(json_key(json, "line"));

@@ -132,6 +132,7 @@ static void write_hot(struct json_writer *json, const struct aggregate *aggregat
         const char *file = frame_shown_file(&aggregate->tables, frame, full_filenames);
         json_begin_object(json);
         json_string(json_key(json, "function"), tables_string(&aggregate->tables, frame->name));
+        json_string(json_key(json, "kind"), frame_category_key(frame_category(frame)));
         json_string(json_key(json, "file"), *file ? file : NULL);
         write_measured(json_key(json, "line"),
                        frame->first_line ? frame->first_line : NOT_MEASURED);

@@ -4,11 +4,11 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "analysis/hot.h"
 #include "base/heap.h"
 #include "base/scope.h"
-#include "formats/format.h"
+#include "formats/cost_table.h"
 #include "formats/frame_text.h"
+#include "formats/text_trees.h"
 #include "formats/waits.h"
 #include "formats/wording.h"
 
@@ -67,15 +67,24 @@ static void write_facts(struct page *page, const struct aggregate *aggregate)
                           aggregate->common_rate);
         end_line(page);
     }
+    bool is_ours = strcmp(summary->outcome.kind, OUTCOME_UNKNOWN) != 0;
     VECTOR_EACH (outcome, &summary->parts.outcomes) {
+        if (!is_ours && summary->parts.outcomes.count == 1)
+            break;
         bool is_first = outcome == summary->parts.outcomes.items;
         wording_add_outcome(begin_fact(page, is_first ? "Outcome" : ""), outcome);
         end_line(page);
     }
-    wording_add_duration(begin_fact(page, "Duration"), summary->duration);
-    end_line(page);
-    wording_add_samples(begin_fact(page, "Samples"), summary);
-    end_line(page);
+    if (is_ours || summary->duration) {
+        wording_add_duration(begin_fact(page, "Duration"), summary->duration);
+        end_line(page);
+    }
+    if (is_ours)
+        wording_add_samples(begin_fact(page, "Samples"), summary);
+    else if (summary->kept)
+        wording_add_count(begin_fact(page, "Samples"), summary->kept);
+    if (page->line.length)
+        end_line(page);
     VECTOR_EACH (total, &summary->totals) {
         wording_add_amount(begin_fact(page, total == summary->totals.items ? "Events" : ""),
                            total->view, total->weight);
@@ -136,40 +145,51 @@ static void write_processes(struct page *page, const struct processes *processes
                 count - PROCESS_LIMIT);
 }
 
-static void write_functions(struct page *page, const struct aggregate *aggregate,
-                            const struct format_options *options)
+static void write_absence(struct page *page, const struct summary *summary, struct view view)
 {
-    uint64_t samples = aggregate_count(aggregate, options->view);
-    if (!samples) {
-        bool others = aggregate->summary.kept && !aggregate->summary.omits_waiting;
-        end_line(page);
-        buffer_add_string(&page->line, "No ");
-        wording_add_counted(&page->line, options->view);
-        buffer_format(&page->line, ".%s", others ? " --view wall shows where the job waited." : "");
-        end_line(page);
+    bool others = summary->kept && !summary->omits_waiting;
+    end_line(page);
+    buffer_add_string(&page->line, "No ");
+    wording_add_counted(&page->line, view);
+    buffer_format(&page->line, ".%s", others ? " --view wall shows where the job waited." : "");
+    end_line(page);
+}
+
+static void add_row_name(struct buffer *line, const struct tables *tables,
+                         const struct hot_function *row, const struct format_options *options)
+{
+    enum cost_key key = options->table.key;
+    if (key == COST_BY_FILE || key == COST_BY_LIBRARY) {
+        buffer_add_string(line, tables_string(tables, tables->frames.items[row->frame].name));
         return;
     }
+    enum line_detail lines = options->lines == LINES_NONE ? LINES_NONE : LINES_FUNCTION;
+    frame_text_add(line, tables, row->frame, key == COST_BY_LINE ? LINES_EXACT : lines,
+                   options->full_filenames);
+    if (options->lines == LINES_EXACT && row->hottest_line)
+        buffer_format(line, ", most at line %" PRIu32, row->hottest_line);
+}
+
+static void write_costs(struct page *page, struct aggregate *aggregate,
+                        const struct format_options *options, uint64_t whole)
+{
+    static const char *const plurals[] = {"functions", "lines", "files", "libraries"};
     end_line(page);
-    buffer_add_string(&page->line, "Hottest functions, of ");
-    wording_add_amount(&page->line, options->view, samples);
+    buffer_format(&page->line, "Hottest %s, of ", plurals[options->table.key]);
+    wording_add_amount(&page->line, options->view, whole);
     buffer_add_byte(&page->line, ':');
     end_line(page);
 
-    SCOPED(hot_functions_deinit) struct hot_functions hot = {0};
-    hot_functions_find(&hot, aggregate, options->view);
+    SCOPED(hot_functions_deinit) struct hot_functions rows = {0};
+    cost_table_find(&rows, aggregate, options, FUNCTION_LIMIT);
     const char *unit = view_unit_name(options->view);
-    fprintf(page->stream, "%8s %8s %*c%s  %s\n", "Self", "Total", 10 - (int)strlen(unit),
-            toupper(*unit), unit + 1, "Function");
-    for (size_t i = 0; i < MIN(hot.all.count, FUNCTION_LIMIT); i++) {
-        const struct hot_function *function = &hot.all.items[i];
-        buffer_format(&page->line, "%7.1f%% %7.1f%% %9" PRIu64 "  ",
-                      100.0 * (double)function->self / (double)samples,
-                      100.0 * (double)function->total / (double)samples, function->self);
-        frame_text_add(&page->line, &aggregate->tables, function->frame,
-                       options->lines == LINES_NONE ? LINES_NONE : LINES_FUNCTION,
-                       options->full_filenames);
-        if (options->lines == LINES_EXACT && function->hottest_line)
-            buffer_format(&page->line, ", most at line %" PRIu32, function->hottest_line);
+    int width = MAX(snprintf(NULL, 0, "%" PRIu64, whole), 9);
+    fprintf(page->stream, "%8s %8s %*c%s  %s\n", "Self", "Total", width + 1 - (int)strlen(unit),
+            toupper(*unit), unit + 1, cost_key_heading(options->table.key));
+    VECTOR_EACH (row, &rows.all) {
+        buffer_format(&page->line, "%7.1f%% %7.1f%% %*" PRIu64 "  ", cost_percent(row->self, whole),
+                      cost_percent(row->total, whole), width, row->self);
+        add_row_name(&page->line, &aggregate->tables, row, options);
         end_line(page);
     }
 }
@@ -177,12 +197,20 @@ static void write_functions(struct page *page, const struct aggregate *aggregate
 static bool write_text(struct recording *recording, const struct format_options *options,
                        FILE *stream, struct error *error)
 {
-    (void)error;
+    struct aggregate *aggregate = &recording->aggregate;
+    uint64_t whole = aggregate_count(aggregate, options->view);
+    if (whole && !text_trees_check_matches(aggregate, options, error))
+        return false;
     struct page page = {.stream = stream};
-    write_facts(&page, &recording->aggregate);
-    write_processes(&page, &recording->aggregate.summary.processes);
-    write_functions(&page, &recording->aggregate, options);
-    waits_write_text(stream, &recording->aggregate, options);
+    write_facts(&page, aggregate);
+    write_processes(&page, &aggregate->summary.processes);
+    if (!whole)
+        write_absence(&page, &aggregate->summary, options->view);
+    else if (options->table.callers || options->table.callees)
+        text_trees_write(aggregate, options, stream);
+    else
+        write_costs(&page, aggregate, options, whole);
+    waits_write_text(stream, aggregate, options);
     buffer_deinit(&page.line);
     buffer_deinit(&page.printable);
     return true;

@@ -107,3 +107,23 @@ void wording_add_samples(struct buffer *out, const struct summary *summary)
     if (summary_lost(summary))
         buffer_add_byte(out, ')');
 }
+
+void wording_add_overview(struct buffer *out, const struct summary *summary, struct view view,
+                          uint64_t amount)
+{
+    bool is_ours = strcmp(summary->outcome.kind, OUTCOME_UNKNOWN) != 0;
+    wording_add_amount(out, view, amount);
+    if (is_ours) {
+        buffer_add_string(out, " · ");
+        wording_add_count(out, summary_lost(summary));
+        buffer_add_string(out, " lost");
+    }
+    if (is_ours || summary->duration) {
+        buffer_add_string(out, " · ");
+        wording_add_duration(out, summary->duration);
+    }
+    if (is_ours) {
+        buffer_add_string(out, " · ");
+        wording_add_outcome(out, &summary->outcome);
+    }
+}

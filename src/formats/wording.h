@@ -22,5 +22,9 @@ void wording_add_counted(struct buffer *out, struct view view);
 /* exited with status 0; killed by SIGKILL (rank 5) */
 void wording_add_outcome(struct buffer *out, const struct outcome *outcome);
 
+/* 4,105 samples on a CPU · 3 lost · 41.2 s · exited with status 0; less for another tool's file */
+void wording_add_overview(struct buffer *out, const struct summary *summary, struct view view,
+                          uint64_t amount);
+
 /* 4,105 kept, 3 lost (3 late) */
 void wording_add_samples(struct buffer *out, const struct summary *summary);

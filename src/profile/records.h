@@ -95,6 +95,7 @@ struct sink {
 /* kind (exited, signaled, running); exit_code or signal, if known. Without one, the recording was
  * cut short. */
 #define EVENT_OUTCOME "outcome"
+#define OUTCOME_UNKNOWN "unknown" /* The kind for another tool's file. */
 /* kind; text: one sentence on what the recording lacks or what the reader should know. */
 #define EVENT_NOTE "note"
 /* file (as frames have it); line; text: that line and those after it, with newlines between them.

@@ -20,3 +20,7 @@
 MUST_CHECK bool import_read(int descriptor, const char *name, struct tables *tables,
                             struct sink sink, struct slr_progress *progress,
                             struct buffer *warnings, struct error *error);
+
+/* import_read refuses a file that begins so and is longer than this, which is 0 if it is no
+ * profile. */
+uint64_t import_size_limit(const char *head, size_t length);

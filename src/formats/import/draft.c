@@ -1,0 +1,279 @@
+#include "formats/import/draft.h"
+
+#include <inttypes.h>
+#include <xxhash.h>
+
+#include "base/heap.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+#define TABLES_LIMIT (1024 * MIB)
+#define FRAMES_SEEN_LIMIT ((uint64_t)1000 * 1000 * 1000)
+
+enum {
+    WARNING_LIMIT = 20
+};
+
+struct spelling {
+    size_t offset; /* In `spelled`. */
+    uint32_t length;
+    frame_id frame;
+};
+
+void draft_init(struct draft *draft, struct tables *tables, const char *name,
+                struct buffer *warnings, struct error *error)
+{
+    *draft = (struct draft){
+        .tables = tables,
+        .name = name,
+        .warnings = warnings,
+        .error = error,
+        .view = "cpu",
+        .size_before = tables_size(tables),
+    };
+}
+
+void draft_deinit(struct draft *draft)
+{
+    VECTOR_DEINIT(&draft->samples);
+    VECTOR_DEINIT(&draft->notes);
+    VECTOR_DEINIT(&draft->spellings);
+    buffer_deinit(&draft->first_fault);
+    buffer_deinit(&draft->spelled);
+    map_deinit(&draft->spelling_index);
+}
+
+void draft_warn(struct draft *draft, const char *part, uint64_t number, const char *fault)
+{
+    if (!draft->malformed++)
+        buffer_format(&draft->first_fault, "%s %" PRIu64 " %s", part, number, fault);
+    if (draft->warnings && draft->malformed <= WARNING_LIMIT)
+        buffer_format(draft->warnings, "%s: %s %" PRIu64 " %s, and is left out\n", draft->name,
+                      part, number, fault);
+}
+
+void draft_note(struct draft *draft, const char *text)
+{
+    VECTOR_PUSH(&draft->notes, tables_add_string(draft->tables, text));
+    if (draft->warnings)
+        buffer_format(draft->warnings, "%s: %s\n", draft->name, text);
+}
+
+bool draft_check_count(struct draft *draft, size_t count, const char *what)
+{
+    return count <= DRAFT_ITEM_LIMIT ||
+           error_set(draft->error, "it has more %s than the limit of %d; split it", what,
+                     DRAFT_ITEM_LIMIT);
+}
+
+bool draft_check_stack(struct draft *draft, size_t depth, const char *part, uint64_t number)
+{
+    if (depth > DRAFT_DEPTH_LIMIT)
+        return error_set(draft->error,
+                         "%s %" PRIu64 " has a stack deeper than the limit of %d frames; remove it",
+                         part, number, DRAFT_DEPTH_LIMIT);
+    draft->frames_seen += depth;
+    if (draft->frames_seen > FRAMES_SEEN_LIMIT)
+        return error_set(draft->error,
+                         "its stacks have more frames than the limit of %" PRIu64 "; split it",
+                         FRAMES_SEEN_LIMIT);
+    if (tables_size(draft->tables) + draft->spelled.length > draft->size_before + TABLES_LIMIT)
+        return error_set(draft->error,
+                         "its distinct names and stacks take more than the limit of %zu MiB; "
+                         "split it",
+                         TABLES_LIMIT / MIB);
+    return true;
+}
+
+bool draft_add(struct draft *draft, struct sample sample)
+{
+    VECTOR_PUSH(&draft->samples, sample);
+    return draft_check_count(draft, draft->samples.count, "samples");
+}
+
+frame_id *draft_recall(struct draft *draft, const char *text, size_t length)
+{
+    uint64_t key = XXH3_64bits(text, length);
+    for (uint32_t number; (number = map_get(&draft->spelling_index, key)); key++) {
+        struct spelling *known = &draft->spellings.items[number - 1];
+        if (known->length == length &&
+            memcmp(buffer_string(&draft->spelled) + known->offset, text, length) == 0)
+            return &known->frame;
+    }
+    VECTOR_PUSH(&draft->spellings, (struct spelling){draft->spelled.length, (uint32_t)length});
+    buffer_add(&draft->spelled, text, length);
+    map_set(&draft->spelling_index, key, (uint32_t)draft->spellings.count);
+    return &draft->spellings.items[draft->spellings.count - 1].frame;
+}
+
+static uint64_t common_divisor(uint64_t one, uint64_t other)
+{
+    while (other) {
+        uint64_t rest = one % other;
+        one = other;
+        other = rest;
+    }
+    return one;
+}
+
+static void fill_in_counts(struct draft *draft)
+{
+    uint64_t unit = 0;
+    VECTOR_EACH (sample, &draft->samples)
+        if (!sample->count)
+            unit = common_divisor(sample->weight, unit);
+    if (!unit)
+        return;
+    draft->interval = unit;
+    VECTOR_EACH (sample, &draft->samples) {
+        if (sample->count)
+            continue;
+        sample->count = sample->weight / unit;
+        sample->duration = draft->timed ? sample->weight - unit : 0;
+    }
+}
+
+static bool refuse_total(struct draft *draft)
+{
+    return error_set(draft->error, "its counts add up to more than the limit of 2^53, or its "
+                                   "weights to more than 2^62; scale them down");
+}
+
+static bool complete_samples(struct draft *draft)
+{
+    fill_in_counts(draft);
+    uint64_t count = 0;
+    uint64_t first_time = UINT64_MAX;
+    VECTOR_EACH (sample, &draft->samples) {
+        if (sample->count > DRAFT_COUNT_LIMIT - count)
+            return refuse_total(draft);
+        count += sample->count;
+        first_time = MIN(first_time, sample->time);
+    }
+    /* Counts too large to be samples are nanoseconds or the like already. */
+    uint64_t interval = draft->interval ? draft->interval : DRAFT_NOMINAL_INTERVAL;
+    if (count > DRAFT_WEIGHT_LIMIT / interval)
+        interval = 1;
+    uint64_t weight = 0;
+    VECTOR_EACH (sample, &draft->samples) {
+        sample->time -= first_time;
+        if (!sample->weight)
+            sample->weight = sample->count * interval;
+        if (sample->weight > DRAFT_WEIGHT_LIMIT - weight)
+            return refuse_total(draft);
+        weight += sample->weight;
+        if (!draft->timed || sample->count > 1)
+            sample->flags |= SAMPLE_SUMMED;
+        if (draft->timed && sample->metric == METRIC_TIME)
+            draft->duration = MAX(draft->duration, sample->time + sample->weight);
+    }
+    return true;
+}
+
+static void send_event(const struct draft *draft, struct sink sink, const char *kind,
+                       struct event event)
+{
+    event.kind = tables_add_string(draft->tables, kind);
+    if (sink.event)
+        sink.event(sink.context, &event);
+}
+
+static void send_start(const struct draft *draft, const char *kind, struct sink sink)
+{
+    struct tables *tables = draft->tables;
+    SCOPED_FREE char *engine = heap_format("imported %s", kind);
+    labels_id facts = tables_add_label(tables, 0, "engine", engine);
+    facts = tables_add_label(tables, facts, "title",
+                             draft->title ? draft->title : text_base_name(draft->name));
+    facts = tables_add_label(tables, facts, "view", draft->view);
+    facts = tables_add_number_label(tables, facts, "waiting", !draft->omits_waiting);
+    if (draft->unix_time)
+        facts = tables_add_number_label(tables, facts, "unix_ns", (int64_t)draft->unix_time);
+    if (draft->interval) {
+        SCOPED_FREE char *rate = heap_format("%.12g", (double)SECOND / (double)draft->interval);
+        facts = tables_add_label(tables, facts, "rate", rate);
+    }
+    send_event(draft, sink, EVENT_START, (struct event){.attributes = facts});
+}
+
+static void send_processes(const struct draft *draft, struct sink sink)
+{
+    static const char *const keys[] = {LABEL_HOST, LABEL_PID, LABEL_PROCESS};
+    struct tables *tables = draft->tables;
+    SCOPED(map_deinit) struct map seen = {0};
+    SCOPED(map_deinit) struct map sent = {0};
+    VECTOR_EACH (sample, &draft->samples) {
+        if (map_get(&seen, sample->labels))
+            continue;
+        map_set(&seen, sample->labels, 1);
+        int64_t pid = tables_number_label(tables, sample->labels, LABEL_PID, -1);
+        if (pid < 0 || map_get(&sent, (uint64_t)pid))
+            continue;
+        map_set(&sent, (uint64_t)pid, 1);
+        labels_id labels = 0;
+        for (size_t i = 0; i < ARRAY_LENGTH(keys); i++) {
+            const char *value = tables_label(tables, sample->labels, keys[i]);
+            labels = value ? tables_add_label(tables, labels, keys[i], value) : labels;
+        }
+        send_event(draft, sink, EVENT_PROCESS, (struct event){.labels = labels});
+    }
+}
+
+static void send_note(const struct draft *draft, struct sink sink, const char *text)
+{
+    SCOPED_FREE char *sentence = heap_format("In %s, %s.", text_base_name(draft->name), text);
+    labels_id facts = tables_add_label(draft->tables, 0, "kind", "import");
+    facts = tables_add_label(draft->tables, facts, "text", sentence);
+    send_event(draft, sink, EVENT_NOTE, (struct event){.attributes = facts});
+}
+
+static void send_notes(const struct draft *draft, struct sink sink)
+{
+    VECTOR_EACH (note, &draft->notes)
+        send_note(draft, sink, tables_string(draft->tables, *note));
+    if (!draft->malformed)
+        return;
+    SCOPED_FREE char *text =
+        heap_format("%" PRIu64 " malformed %s left out: %s%s", draft->malformed,
+                    draft->malformed > 1 ? "parts were" : "part was",
+                    buffer_string(&draft->first_fault), draft->malformed > 1 ? ", and so on" : "");
+    send_note(draft, sink, text);
+    if (draft->warnings && draft->malformed > WARNING_LIMIT)
+        buffer_format(draft->warnings, "%s: %" PRIu64 " more are malformed, and are left out\n",
+                      draft->name, draft->malformed - WARNING_LIMIT);
+}
+
+/* A record's count has 32 bits. */
+static void send_sample(struct sample rest, struct sink sink)
+{
+    while (rest.count > UINT32_MAX) {
+        struct sample part = rest;
+        part.count = UINT32_MAX;
+        part.weight = rest.weight / rest.count * part.count;
+        if (rest.duration) {
+            part.duration = part.weight - part.weight / part.count;
+            rest.time += part.weight;
+            rest.duration -= part.weight;
+        }
+        rest.count -= part.count;
+        rest.weight -= part.weight;
+        sink.sample(sink.context, &part);
+    }
+    sink.sample(sink.context, &rest);
+}
+
+bool draft_send(struct draft *draft, const char *kind, struct sink sink)
+{
+    if (!complete_samples(draft))
+        return false;
+    send_start(draft, kind, sink);
+    send_processes(draft, sink);
+    for (size_t i = 0; sink.sample && i < draft->samples.count; i++)
+        send_sample(draft->samples.items[i], sink);
+    send_notes(draft, sink);
+    send_event(
+        draft, sink, EVENT_OUTCOME,
+        (struct event){.time = MIN(draft->duration, INT64_MAX),
+                       .attributes = tables_add_label(draft->tables, 0, "kind", OUTCOME_UNKNOWN)});
+    return true;
+}

@@ -1,0 +1,129 @@
+/* The table of functions as a page. It is whole without its script, which sorts and filters it. */
+#include <inttypes.h>
+
+#include "base/scope.h"
+#include "formats/cost_table.h"
+#include "formats/markup.h"
+#include "formats/wording.h"
+
+struct sheet {
+    FILE *stream;
+    const struct tables *tables;
+    const struct format_options *options;
+    uint64_t whole;
+    bool has_places;
+    struct buffer text;
+};
+
+/* Writes what has been gathered in `text`, between trusted markup. */
+static void write_element(struct sheet *sheet, const char *open, const char *close)
+{
+    fputs(open, sheet->stream);
+    markup_write_text(sheet->stream, buffer_string(&sheet->text));
+    fputs(close, sheet->stream);
+    buffer_truncate(&sheet->text, 0);
+}
+
+static void write_head(struct sheet *sheet, const struct recording *recording, size_t left_out)
+{
+    buffer_add_string(&sheet->text, recording_title(recording));
+    write_element(sheet,
+                  "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
+                  "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+                  "script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:\">\n"
+                  "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+                  "<link rel=\"icon\" href=\"data:,\">\n<title>",
+                  "</title>\n");
+    fprintf(sheet->stream, "<style>%s</style>\n", viewer_table_css);
+    buffer_add_string(&sheet->text, recording_title(recording));
+    write_element(sheet, "<header><div><h1>", "</h1>\n");
+    wording_add_overview(&sheet->text, &recording->aggregate.summary, sheet->options->view,
+                         sheet->whole);
+    if (left_out)
+        buffer_format(&sheet->text, " · %zu rows left out", left_out);
+    write_element(sheet, "<p>", "</p></div>\n");
+    fputs(
+        "<span id=\"shown\" role=\"status\"></span>"
+        "<input id=\"filter\" type=\"search\" placeholder=\"Filter\" aria-label=\"Filter\" hidden>"
+        "</header>\n",
+        sheet->stream);
+}
+
+static void write_heading(FILE *stream, const char *name, bool is_cost, bool sorted)
+{
+    fprintf(stream, "<th%s%s><button>%s</button>", is_cost ? " class=\"cost\"" : "",
+            sorted ? " aria-sort=\"descending\"" : "", name);
+}
+
+static void write_cost(struct sheet *sheet, uint64_t amount)
+{
+    double percent = cost_percent(amount, sheet->whole);
+    fprintf(sheet->stream, "<td data-amount=\"%" PRIu64 "\" style=\"--share:%.1f%%\">", amount,
+            percent);
+    if (view_unit(sheet->options->view) == UNIT_BYTES)
+        wording_add_bytes(&sheet->text, amount);
+    else
+        wording_add_count(&sheet->text, amount);
+    write_element(sheet, "<small>", "</small> ");
+    fprintf(sheet->stream, "<b>%.1f%%</b>", percent);
+}
+
+static void write_row(struct sheet *sheet, const struct hot_function *row)
+{
+    const struct format_options *options = sheet->options;
+    const struct frame *frame = &sheet->tables->frames.items[row->frame];
+    fputs("<tr>", sheet->stream);
+    write_cost(sheet, row->self);
+    write_cost(sheet, row->total);
+    buffer_add_string(&sheet->text, tables_string(sheet->tables, frame->name));
+    write_element(sheet, "<td>", "");
+    if (sheet->has_places) {
+        if (frame->file || frame->short_file)
+            buffer_add_string(&sheet->text,
+                              frame_shown_file(sheet->tables, frame, options->full_filenames));
+        if (sheet->text.length && cost_row_line(frame, options))
+            buffer_format(&sheet->text, ":%" PRIu32, cost_row_line(frame, options));
+        write_element(sheet, "<td>", "");
+        cost_add_library(&sheet->text, sheet->tables, frame, options->full_filenames);
+        write_element(sheet, "<td>", "");
+    }
+    enum frame_category category = frame_category(frame);
+    fprintf(sheet->stream, "<td class=\"kind-%d\">%s\n", category, frame_category_name(category));
+}
+
+static bool write_table(struct recording *recording, const struct format_options *options,
+                        FILE *stream, struct error *error)
+{
+    (void)error;
+    struct aggregate *aggregate = &recording->aggregate;
+    enum cost_key key = options->table.key;
+    SCOPED(hot_functions_deinit) struct hot_functions rows = {0};
+    size_t count = cost_table_find(&rows, aggregate, options, SIZE_MAX);
+    struct sheet sheet = {stream, &aggregate->tables, options,
+                          aggregate_count(aggregate, options->view),
+                          .has_places = key == COST_BY_FUNCTION || key == COST_BY_LINE};
+    write_head(&sheet, recording, count - rows.all.count);
+    fputs("<table><thead><tr>", stream);
+    write_heading(stream, "Self", true, options->table.order == COST_ORDER_SELF);
+    write_heading(stream, "Total", true, options->table.order == COST_ORDER_TOTAL);
+    write_heading(stream, cost_key_heading(sheet.has_places ? COST_BY_FUNCTION : key), false,
+                  false);
+    if (sheet.has_places) {
+        write_heading(stream, "File", false, false);
+        write_heading(stream, "Library", false, false);
+    }
+    write_heading(stream, "Kind", false, false);
+    fputs("</thead>\n<tbody>\n", stream);
+    VECTOR_EACH (row, &rows.all)
+        write_row(&sheet, row);
+    fprintf(stream, "</tbody></table>\n<script>%s</script>\n</html>\n", viewer_table_js);
+    buffer_deinit(&sheet.text);
+    return true;
+}
+
+const struct format format_table = {
+    .name = "table",
+    .extension = "table.html",
+    .suffixes = (const char *const[]){".table.html", NULL},
+    .write = write_table,
+};

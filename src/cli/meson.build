@@ -40,6 +40,7 @@ cli_sources = files(
   'stat_json.c',
   'stat_text.c',
   'supervisor.c',
+  'table_options.c',
   'target_options.c',
   'target_search.c',
   'targets.c',

@@ -3,6 +3,7 @@
 #include "cli/arguments.h"
 #include "cli/message.h"
 #include "cli/render.h"
+#include "cli/table_options.h"
 
 static const struct option_spec option_file = {
     "output", 'o', "FILE", "Where to write; - is standard output, the default", NULL};
@@ -41,7 +42,8 @@ static bool parse_request(const struct arguments *arguments, const char *path,
     request->options.processes = arguments_count(arguments, &option_process_frames);
     return inputs_parse_filter(arguments, &request->filter, error) &&
            render_parse_options(arguments, &request->options, error) &&
-           choose_format(arguments, path, &request->format, error);
+           choose_format(arguments, path, &request->format, error) &&
+           table_options_parse(arguments, request->format, &request->options.table, error);
 }
 
 static void request_deinit(struct render_request *request)
@@ -89,11 +91,12 @@ const struct command command_report = {
     .description =
         "Reads .slr files, the recordings in and below folders, or standard input (-), and\n"
         "prints a summary. A recording may be torn, or still growing. Several are merged\n"
-        "by name and label, and aligned by their clocks.\n"
+        "by name and label, and aligned by their clocks. Collapsed stacks, `perf script`\n"
+        "text, pprof and speedscope files are read too, gzipped or not.\n"
         "\n"
         "Without -f, the name after -o decides the format: .html, .svg (flamegraph), .txt,\n"
         ".folded or .collapsed (raw), .speedscope.json, .trace.json (chrometrace), .json\n"
-        "(the summary), .pb.gz or .pprof, and .slr.\n"
+        "(the summary), .pb.gz or .pprof, .perf (perf-script), .csv, .table.html and .slr.\n"
         "\n"
         "The cpu view counts samples on a CPU, wall those running or waiting, and gil\n"
         "those holding the GIL. Each event that was recorded, such as page-faults, is a\n"
@@ -104,12 +107,30 @@ const struct command command_report = {
                 "sidelight report out --view wall --threads -o wall.svg\n"
                 "# All ranks of a job, side by side, after the first minute\n"
                 "sidelight report out/812 --group-by rank --from 60 -o ranks.svg\n"
+                "# Who calls the hot functions, and the cost of each library\n"
+                "sidelight report out --callers\n"
+                "sidelight report out --by library\n"
                 "# For go tool pprof\n"
                 "sidelight report profile.slr -o profile.pb.gz\n",
-    .options =
-        (const struct option_spec *const[]){
-            &option_file, &option_format, &option_view, &option_where, &option_group_by,
-            &option_from, &option_to, &option_threads, &option_process_frames, &option_function,
-            &option_nolineno, &option_full_filenames, &option_no_source, NULL},
+    .options = (const struct option_spec *const[]){&option_file,
+                                                   &option_format,
+                                                   &option_view,
+                                                   &option_where,
+                                                   &option_group_by,
+                                                   &option_from,
+                                                   &option_to,
+                                                   &option_callers,
+                                                   &option_callees,
+                                                   &option_by,
+                                                   &option_sort,
+                                                   &option_limit,
+                                                   &option_min_percent,
+                                                   &option_threads,
+                                                   &option_process_frames,
+                                                   &option_function,
+                                                   &option_nolineno,
+                                                   &option_full_filenames,
+                                                   &option_no_source,
+                                                   NULL},
     .run = run_report,
 };

@@ -15,6 +15,7 @@ SLOW_FIXTURES = {
     "flyte_programs",
     "java",
     "pprof",
+    "inferno",
     "speedscope_dir",
     "guest",
     "musl_python",
@@ -206,6 +207,15 @@ def pprof():
     path = ROOT / "build/pprof"
     if not path.exists():
         pytest.skip("pprof is not built; `make test` builds it where there is a current Go")
+    return path
+
+
+@pytest.fixture(scope="session")
+def inferno():
+    """The folder of its programs."""
+    path = ROOT / "build/inferno"
+    if not path.exists():
+        pytest.skip("inferno is not built; `make test` builds it where there is cargo")
     return path
 
 

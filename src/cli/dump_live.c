@@ -176,7 +176,7 @@ static bool explain_nothing(const struct live_dump *live, pid_t pid, struct erro
         error->number = ESRCH;
     } else {
         error_set(error, "No python processes found in process %d or any of its subprocesses", pid);
-        error_advise(error, "check the pid");
+        error_advise(error, "check the pid, or add --native for any program");
         error->number = ENOEXEC;
     }
     return false;

@@ -74,6 +74,7 @@ bool sampling_parse(struct sampling *sampling, const struct arguments *arguments
     options->native = arguments_count(arguments, &option_plumbing) ? NATIVE_ALL
                       : arguments_count(arguments, &option_native) ? NATIVE_CALLED
                                                                    : NATIVE_NONE;
+    sampling->targets.selector.any_program = options->native && !sampling->targets.program;
     bool may_stop = !arguments_count(arguments, &option_nonblocking);
     if (engine == ENGINE_PTRACE && !may_stop)
         return error_set(error, "--nonblocking rules out --engine ptrace; leave out one of them");

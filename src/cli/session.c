@@ -214,7 +214,7 @@ bool session_found_python(const struct session *session, struct error *error)
         }
         return false;
     }
-    error_set(error, "saw no CPython process while sampling; %s",
+    error_set(error, "saw no CPython process while sampling; %s; --native takes any program",
               family->follows_children ? "check that the job is Python, and runs for long enough"
                                        : "if the command starts one, add -s");
     error->number = ENOEXEC;

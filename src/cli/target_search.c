@@ -116,6 +116,27 @@ const struct error *target_search_refusal(const struct targets *targets)
     return NULL;
 }
 
+/* Those that the same search would find with --native, other than the programs that called us. */
+static size_t count_other_programs(struct targets *targets)
+{
+    struct selector wider = targets->selector;
+    wider.any_program = true;
+    if (targets->use != TARGETS_TO_SAMPLE || targets->selector.any_program ||
+        !selector_takes_any(&wider))
+        return 0;
+    size_t count = 0;
+    for (size_t i = 0; i < MAX(wider.pids.count, 1); i++) {
+        SCOPED(selection_deinit) struct selection selection = {0};
+        struct resident *below =
+            wider.pids.count ? census_find(&targets->census, wider.pids.items[i]) : NULL;
+        if (below || !wider.pids.count)
+            selection_make(&selection, &wider, &targets->census, below);
+        VECTOR_EACH (chosen, &selection.chosen)
+            count += !(*chosen)->is_our_ancestor;
+    }
+    return count;
+}
+
 void target_search_explain(struct targets *targets, struct error *error)
 {
     const struct selector *selector = &targets->selector;
@@ -126,8 +147,13 @@ void target_search_explain(struct targets *targets, struct error *error)
     selector_describe(selector, &sought);
     error_set(error, "found no %s", buffer_string(&sought));
     const struct error *refusal = target_search_refusal(targets);
+    size_t programs = count_other_programs(targets);
     if (refusal)
         error_advise(error, "it may be there, but we %s", refusal->message);
+    else if (programs)
+        error_advise(error, "add --native for the %zu other program%s%s", programs,
+                     programs == 1 ? "" : "s",
+                     targets->waits ? "" : ", or --wait if it has yet to start");
     else if (others)
         error_advise(error, "`sidelight ps` shows the %zu process%s in sight", others,
                      others == 1 ? "" : "es");

@@ -124,14 +124,15 @@ static bool leave_out_jvms(struct targets *targets, struct error *error)
         bool follows = targets->subprocesses || targets->takes_workers;
         bool has_workers = resident && has_python_below(&targets->census, resident);
         targets->has_workers |= has_workers && targets->takes_workers;
-        if (!resident || resident->runtime.kind != RUNTIME_JAVA || (has_workers && follows)) {
+        if (!resident || resident->runtime.kind != RUNTIME_JAVA || (has_workers && follows) ||
+            targets->selector.any_program) {
             targets->found.items[kept++] = targets->found.items[i];
             continue;
         }
         any_left_out = true;
         error_set(error,
                   "cannot profile process %d: it runs %s, and this release samples only "
-                  "Python; -s takes the Python workers below a JVM",
+                  "Python; -s takes the Python workers below a JVM, and --native its native code",
                   resident->pid, resident->runtime.name);
     }
     targets->found.count = kept;
@@ -161,10 +162,11 @@ static bool check_named(struct targets *targets, struct error *error)
         if (!process_init(&process, target->pid, error) || !process_open_memory(&process, error))
             return false;
         struct resident *resident = census_find(&targets->census, target->pid);
-        if (!resident || !census_examine_named(&targets->census, resident))
+        if (!resident ||
+            !(census_examine_named(&targets->census, resident) || selector->any_program))
             return error_set(error,
                              "cannot profile process %d: it is not CPython, and has no job below "
-                             "it; leave out that pid",
+                             "it; leave out that pid, or add --native",
                              target->pid);
         if (resident->runtime.problem) {
             *error = *resident->runtime.problem;
@@ -181,7 +183,8 @@ static void announce(const struct targets *targets)
     size_t count = 0;
     for (size_t i = 0; i < targets->found.count; i++) {
         const struct resident *resident = resident_at(targets, i);
-        if (!resident || !resident->runtime.kind || was_named(targets, resident->pid))
+        if (!resident || !(resident->runtime.kind || resident->described) ||
+            was_named(targets, resident->pid))
             continue;
         if (count++ < PIDS_SHOWN)
             buffer_format(&pids, "%s%d", first ? ", " : "", resident->pid);

@@ -41,9 +41,11 @@ static void draw_header(const struct top_screen *screen, const struct top_table 
     /* The command line gives way, so that what follows it stays in sight. */
     const size_t shortest_title = 12;
     const char *opening = "Collecting samples from '";
-    SCOPED_FREE char *closing =
-        heap_format("' (%s)%s", table->runtime[0] ? table->runtime : "no Python yet",
-                    screen->subprocesses ? " and subprocesses" : "");
+    SCOPED_FREE char *closing = heap_format("' (%s)%s",
+                                            table->runtime[0]  ? table->runtime
+                                            : table->processes ? "no Python"
+                                                               : "no Python yet",
+                                            screen->subprocesses ? " and subprocesses" : "");
     size_t taken = strlen(opening) + strlen(closing);
     SCOPED(buffer_deinit) struct buffer line = {0};
     buffer_add_string(&line, opening);

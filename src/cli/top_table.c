@@ -1,6 +1,7 @@
 #include "cli/top_table.h"
 
 #include "base/scope.h"
+#include "base/text.h"
 #include "formats/frame_text.h"
 
 void top_table_init(struct top_table *table, const struct recorder *recorder, struct view view,
@@ -23,14 +24,30 @@ void top_table_deinit(struct top_table *table)
     }
 }
 
+/* Native code has its library, even where its source is known, and the kernel's has perf's mark. */
+static void add_row_text(struct buffer *text, const struct top_table *table, frame_id id,
+                         enum line_detail lines)
+{
+    const struct tables *tables = &table->recorder->tables;
+    const struct frame *frame = &tables->frames.items[id];
+    const char *library = text_base_name(tables_string(tables, frame->module));
+    if (frame->kind == FRAME_KERNEL) {
+        buffer_format(text, "[k] %s (%s)", tables_string(tables, frame->name),
+                      *library ? library : "kernel");
+        return;
+    }
+    frame_text_add(text, tables, id, lines, table->full_filenames);
+    if (frame->kind == FRAME_NATIVE && frame->file && *library)
+        buffer_format(text, " in %s", library);
+}
+
 static struct top_row *row_for(struct top_table *table, enum top_detail detail, frame_id frame)
 {
     struct top_rows *rows = &table->details[detail];
     VECTOR_EXTEND(&rows->by_frame, (size_t)frame + 1);
     if (!rows->by_frame.items[frame]) {
         SCOPED(buffer_deinit) struct buffer text = {0};
-        frame_text_add(&text, &table->recorder->tables, frame,
-                       detail == TOP_LINES ? LINES_EXACT : LINES_NONE, table->full_filenames);
+        add_row_text(&text, table, frame, detail == TOP_LINES ? LINES_EXACT : LINES_NONE);
         string_id id = rows->by_frame.items[frame] =
             tables_add_bytes(&rows->texts, text.data, text.length);
         VECTOR_EXTEND(&rows->rows, (size_t)id + 1);
@@ -74,12 +91,12 @@ static void forget_frames(void *context)
 
 static void count_threads(struct top_table *table)
 {
+    size_t pythons = 0;
     table->threads = table->processes = 0;
     VECTOR_EACH (subject, &table->recorder->family.subjects) {
         table->threads += (*subject)->sampled.count;
-        if ((*subject)->state != SUBJECT_PYTHON)
-            continue;
-        if (!table->processes++)
+        table->processes += subject_is_ready(*subject);
+        if ((*subject)->state == SUBJECT_PYTHON && !pythons++)
             snprintf(table->runtime, sizeof table->runtime, "python v%s",
                      (*subject)->runtime.version);
     }

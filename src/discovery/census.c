@@ -145,6 +145,7 @@ static void examine(struct census *census, struct resident *resident, bool named
     resident->role = role_of(&process, NULL);
     free(resident->command);
     resident->command = command_line_of(&process, true);
+    identity_deinit(&resident->identity);
     identity_read(&resident->identity, &process);
     const struct resident *above = resident->parent;
     /* A worker may have been started through a shell. */
@@ -179,6 +180,17 @@ bool census_examine_named(struct census *census, struct resident *resident)
     if (!resident->runtime.kind)
         examine(census, resident, true);
     return resident->runtime.kind != RUNTIME_NONE;
+}
+
+bool census_describe(struct resident *resident)
+{
+    SCOPED(process_deinit) struct process process;
+    if (!census_open(resident, &process))
+        return false;
+    if (!resident->described)
+        identity_read(&resident->identity, &process);
+    resident->described = true;
+    return census_command(resident);
 }
 
 const char *census_command(struct resident *resident)

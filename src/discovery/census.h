@@ -18,7 +18,7 @@ struct resident {
     bool is_our_ancestor;
 
     /* Set by census_examine; the last three only where there is a runtime. */
-    bool examined;
+    bool examined, described;
     struct runtime_probe runtime;
     enum role role;
     struct identity identity;
@@ -45,6 +45,9 @@ bool census_examine(struct census *census, struct resident *resident);
 
 /* The same for a process that the user has named, whose memory is searched whatever its files. */
 bool census_examine_named(struct census *census, struct resident *resident);
+
+/* Sets the identity and command of one with no runtime. Fails if it has ended. */
+bool census_describe(struct resident *resident);
 
 /* Of any resident; "" if it has ended. */
 const char *census_command(struct resident *resident);

@@ -75,7 +75,8 @@ static bool is_in_slurm_job(const struct search *search, char *const *identity)
 static bool matches(const struct search *search, const struct resident *resident)
 {
     /* A program that calls us has our own command line in its, and the pattern with it. */
-    if (resident->is_our_ancestor && strstr(resident->command, "--match"))
+    if ((resident->is_our_ancestor || !resident->runtime.kind) &&
+        strstr(resident->command, "--match"))
         return false;
     return regexec(search->selector->pattern, resident->command, 0, NULL, 0) == 0;
 }
@@ -84,7 +85,10 @@ static bool matches(const struct search *search, const struct resident *resident
 static bool passes(struct search *search, struct resident *resident, bool by_launcher)
 {
     const struct selector *selector = search->selector;
-    if (!is_in_cgroup(search, resident) || !census_examine(search->census, resident))
+    if (!is_in_cgroup(search, resident))
+        return false;
+    if (!census_examine(search->census, resident) &&
+        !(selector_takes_any(selector) && census_describe(resident)))
         return false;
     char *const *identity = resident->identity.values;
     return (!selector->container || is_in_container(search, identity)) &&
@@ -103,16 +107,11 @@ static bool has_runtime_below(struct census *census, struct resident *resident)
     return false;
 }
 
-static bool asks_for_role(const struct selector *selector)
-{
-    return selector->slurm_job || selector->ranks || selector->flyte || selector->flink;
-}
-
 /* Everything in a place: a container, a cgroup or all that is in sight. */
 static bool asks_for_place(const struct selector *selector)
 {
     return (selector->all || selector->container || selector->cgroup) && !selector->match &&
-           !asks_for_role(selector);
+           !selector_asks_for_role(selector);
 }
 
 /* Whether it stands for what it has started, or is about to start. */
@@ -143,7 +142,8 @@ static void collect(struct search *search)
 {
     const struct selector *selector = search->selector;
     resident_list *chosen = &search->selection->chosen;
-    bool takes_each = asks_for_place(selector) || (selector->match && !asks_for_role(selector));
+    bool takes_each =
+        asks_for_place(selector) || (selector->match && !selector_asks_for_role(selector));
     const struct resident *launcher_end = search->first;
     const struct resident *above = NULL;
     for (struct resident *resident = search->first; resident < search->end; resident++) {

@@ -102,11 +102,23 @@ bool selector_filters(const struct selector *selector)
            selector->ranks || selector->flyte || selector->flink;
 }
 
+bool selector_asks_for_role(const struct selector *selector)
+{
+    return selector->slurm_job || selector->ranks || selector->flyte || selector->flink;
+}
+
+bool selector_takes_any(const struct selector *selector)
+{
+    return selector->any_program && (selector->all || selector_filters(selector)) &&
+           !selector_asks_for_role(selector);
+}
+
 void selector_describe(const struct selector *selector, struct buffer *out)
 {
-    buffer_add_string(out, selector->flyte   ? "Flyte task"
-                           : selector->flink ? "Flink TaskManager"
-                                             : "Python or Java job");
+    buffer_add_string(out, selector->flyte                ? "Flyte task"
+                           : selector->flink              ? "Flink TaskManager"
+                           : selector_takes_any(selector) ? "process"
+                                                          : "Python or Java job");
     if (selector->ranks)
         buffer_format(out, " with rank %s", selector->ranks);
     if (selector->slurm_job)

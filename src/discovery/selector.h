@@ -15,7 +15,8 @@ struct selector {
     const char *slurm_job; /* JOB or JOB.STEP */
     const char *ranks;
     bool flyte, flink;
-    bool all; /* Take every job that is left, where otherwise there must be just one. */
+    bool all;         /* Take every job that is left, where otherwise there must be just one. */
+    bool any_program; /* A place or a pattern takes those with no runtime too. */
 
     regex_t *pattern;
 };
@@ -26,6 +27,12 @@ void selector_deinit(struct selector *selector);
 
 /* Whether anything but pids and `all` is given. */
 bool selector_filters(const struct selector *selector);
+
+/* Whether it asks for ranks or tasks, as only Python and Java processes are. */
+bool selector_asks_for_role(const struct selector *selector);
+
+/* Whether `any_program` is set, and bears on what is asked for. */
+bool selector_takes_any(const struct selector *selector);
 
 /* Whether a list such as "0,4-7" has the rank. */
 bool selector_has_rank(const struct selector *selector, const char *rank);

@@ -192,7 +192,7 @@ static bool explain(const struct subject *subject, struct error *error)
     } else {
         error_set(error,
                   "cannot profile process %d (%.60s): %s; give the pid of a Python process, "
-                  "or add -s to include the ones below it",
+                  "add -s to include the ones below it, or add --native for any program",
                   pid, subject->command,
                   subject->state == SUBJECT_STARTING ? "its Python is not running"
                                                      : "it is not CPython");

@@ -196,7 +196,8 @@ def test_threads_and_programs_without_python(sidelight, one_python, built, tmp_p
 def test_plumbing_on_request(sidelight, python, built, tmp_path):
     with started(python, "layers.py", built / "layers.so", "sandwich", "spin") as job:
         (names,) = {
-            it.names[:-1] for it in settled(sidelight, tmp_path, job, "c:stay", "--plumbing")
+            tuple(frame.name for frame in it.stack[:-1] if not frame.flags & slr.INLINED)
+            for it in settled(sidelight, tmp_path, job, "c:stay", "--plumbing")
         }
     assert "__libc_start_main" in names[:3]
     assert "_PyEval_EvalFrameDefault" in names[: names.index("<module>")]

@@ -481,6 +481,30 @@ def test_hundreds_of_damaged_libraries_and_few_descriptors(sidelight, build, vis
             assert names(frames) == EXPORTED
 
 
+@pytest.mark.sanitized
+def test_a_sleeper_is_named_again_once_a_large_library_has_been_read(
+    sidelight, build, visiting, tmp_path
+):
+    """Too many symbols and too much DWARF to wait for, at this rate."""
+    constants = ",".join(f"constant_{number}" for number in range(60_000))
+    labels = "".join(f"label_{number}:" for number in range(100_000))
+    (tmp_path / "bulk.h").write_text(f'enum {{{constants}}} bulk; __asm__(".text;{labels}");')
+    library = build("-g", "-include", "bulk.h")
+
+    def seen(recording):
+        stacks = [[f for f in s.stack if f.module == str(library)] for s in recording.samples]
+        return [[(f.name, f.file, f.line) for f in reversed(it)] for it in stacks]
+
+    with (
+        visiting(library) as job,
+        Recorder(sidelight, tmp_path, "-n", "-i", "-r", 5000, "-p", job.pid) as recorder,
+    ):
+        recorder.until(lambda it: PLACES in seen(it))
+        stacks = seen(recorder.finish())
+    true_names = {name for name, _, _ in PLACES}
+    assert all(name in true_names or "+0x" in name for it in stacks for name, _, _ in it)
+
+
 def test_sections_that_unpack_to_too_much(sidelight, build, visiting, tool, tmp_path):
     zeroes = bytes(80 << 20)
     (tmp_path / "mini.xz").write_bytes(lzma.compress(zeroes, preset=0))

@@ -166,6 +166,8 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
     const struct recorder_options *options = &recorder->options;
     uint64_t interval = (uint64_t)((double)SECOND / options->heading.rate);
     recorder->output = output;
+    if (recorder->family.setting.native)
+        native_context_limit_patience(recorder->family.setting.native, interval / 4);
     scheduling_ask_for_slice(RECORDER_SLICE);
     SCOPED(sampler_deinit) struct sampler sampler;
     sampler_init(&sampler, options->engine, options->native, options->heading.waiting, interval);

@@ -222,6 +222,8 @@ static void observe(struct sampler *sampler, struct subject *subject, struct sub
         capture_from_here(sampler, capture, now);
     thread->observation = name(sampler, subject, thread);
     waits_explain_sleeper(subject, thread);
+    if (subject->setting->native && native_context_gave_stopgap(subject->setting->native))
+        subject_retry(subject, thread, false);
 
     /* What a thread that did not sleep throughout was seen doing does not hold for the next tick.
      */

@@ -87,9 +87,14 @@ void waits_explain_sleeper(const struct subject *subject, struct subject_thread 
      */
     bool slept_on = thread->capture.result == CAPTURE_EXACT && sleeper->stat.state != 'R';
     struct proc_schedstat after;
-    if (!slept_on || !thread_read_counters(sleeper, &after) ||
-        after.arrivals == sleeper->counters.arrivals)
-        thread->observation.wait = reason;
+    if (slept_on && thread_read_counters(sleeper, &after) &&
+        after.arrivals != sleeper->counters.arrivals)
+        return;
+    thread->observation.wait = reason;
+    /* It has been woken since the look, and has yet to get a CPU. */
+    struct proc_stat stat;
+    if (!reason && slept_on && thread_read_stat(sleeper, &stat) && stat.state == 'R')
+        thread->observation.flags |= SAMPLE_QUEUED;
 }
 
 static void look_at_limits(struct subject_limits *limits, pid_t pid, uint64_t now)

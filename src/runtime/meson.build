@@ -17,6 +17,7 @@ sources += files(
   'native/dwarf_sections.c',
   'native/eh_frame.c',
   'native/elf_file.c',
+  'native/errand.c',
   'native/fault_guard.c',
   'native/instruction_aarch64.c',
   'native/instruction_x86_64.c',

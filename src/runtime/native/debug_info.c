@@ -14,10 +14,13 @@
 
 enum {
     DEPTH_LIMIT = 128,
-    UNIT_LIMIT = 16 * 1024,
+    UNIT_LIMIT = 8 * 1024,
     EXTENT_LIMIT = 256 * 1024,
     ENTRY_LIMIT = 4 * 1024 * 1024, /* For one walk. */
     OPEN_UNIT_LIMIT = 128,         /* libdw frees nothing, so then we begin afresh. */
+    /* What libdw keeps for each unit up to the last that it was asked for, and for an open one. */
+    PASSED_UNIT_SIZE = 1280,
+    OPEN_UNIT_SIZE = 32 * 1024,
 };
 
 /* Addresses, and the offset of the entry that they belong to. */
@@ -41,6 +44,7 @@ struct debug_info {
     extent_list units;
     struct map listed_units; /* Those in .debug_aranges. */
     bool has_all_units;
+    size_t unit_count;
 
     extent_list functions; /* Of the open units, each unit's together. */
     struct open_unit open_units[OPEN_UNIT_LIMIT];
@@ -126,6 +130,7 @@ static void read_listed_units(struct debug_info *info)
         if (set.failed || dwarf_nextcu(info->dwarf, unit, &next, &header_size, NULL, NULL, NULL))
             continue;
         map_set(&info->listed_units, unit, true);
+        info->unit_count = info->listed_units.count;
         reader_bytes(&set, offset_size == 4 ? 12 : 20); /* The header, padded to a whole pair. */
         while (reader_remaining(&set)) {
             uint64_t start = reader_u64(&set);
@@ -147,6 +152,7 @@ static void read_unlisted_units(struct debug_info *info)
          i < UNIT_LIMIT && !dwarf_nextcu(info->dwarf, unit, &next, &header_size, NULL, NULL, NULL);
          i++, unit = next) {
         Dwarf_Die entry;
+        info->unit_count = MAX(info->unit_count, i + 1);
         if (!map_get(&info->listed_units, unit) &&
             dwarf_offdie(info->dwarf, unit + header_size, &entry))
             add_extents(&info->units, &entry);
@@ -205,6 +211,8 @@ static struct open_unit *open_unit(struct debug_info *info, Dwarf_Die *unit)
     struct open_unit *open = info->open_units;
     while (open < info->open_units + info->open_count && open->entry != dwarf_dieoffset(unit))
         open++;
+    if (open == info->open_units + OPEN_UNIT_LIMIT)
+        return NULL;
     if (open == info->open_units + info->open_count) {
         *open = (struct open_unit){dwarf_dieoffset(unit), info->functions.count};
         list_functions(&info->functions, unit);
@@ -266,15 +274,51 @@ static uint32_t first_line_of(Dwarf_Die *call)
     return (uint32_t)line;
 }
 
+static bool is_full(const struct debug_info *info)
+{
+    return info->open_count == OPEN_UNIT_LIMIT || info->functions.count > EXTENT_LIMIT / 2;
+}
+
+size_t debug_info_backlog(const struct debug_info *info, uint64_t address)
+{
+    uint64_t end = info->dwarf ? info->sections.contents[SECTION_INFO].length : 0;
+    const struct extent *unit = find_extent(&info->units, 0, info->units.count, address);
+    if (!unit)
+        return info->has_all_units ? 0 : end;
+    for (size_t i = 0; i < info->open_count; i++)
+        if (info->open_units[i].entry == unit->entry)
+            return 0;
+    VECTOR_EACH (other, &info->units)
+        end = other->entry > unit->entry ? MIN(end, other->entry) : end;
+    return end - MIN(end, unit->entry);
+}
+
+size_t debug_info_working_size(const struct debug_info *info)
+{
+    return !info->open_count
+               ? 0
+               : info->unit_count * PASSED_UNIT_SIZE + info->open_count * OPEN_UNIT_SIZE +
+                     info->functions.capacity * sizeof(struct extent);
+}
+
+void debug_info_shrink(struct debug_info *info)
+{
+    if (info->open_count)
+        open_dwarf(info);
+}
+
 size_t debug_info_lookup(struct debug_info *info, uint64_t address, struct debug_place *places,
                          size_t limit)
 {
-    if (info->open_count == OPEN_UNIT_LIMIT || info->functions.count > EXTENT_LIMIT / 2)
+    /* Only for another unit, or a large one that filled it would be read at every lookup. */
+    if (is_full(info) && debug_info_backlog(info, address))
         open_dwarf(info);
     Dwarf_Die unit, calls[DEPTH_LIMIT];
     if (!info->dwarf || !find_unit(info, address, &unit))
         return 0;
     struct open_unit *open = open_unit(info, &unit);
+    if (!open)
+        return 0;
     const struct extent *function = find_extent(&info->functions, open->first, open->end, address);
     bool has_function = function && dwarf_offdie(info->dwarf, function->entry, &calls[0]);
     size_t depth = has_function ? find_calls(calls, address) : 1;

@@ -22,6 +22,15 @@ void debug_info_destroy(struct debug_info *info);
 size_t debug_info_load(struct debug_info *info, const struct elf_file *file,
                        const struct elf_file *shared, size_t limit);
 
+/* How many bytes a lookup of this address would have to read first. It touches no file. */
+size_t debug_info_backlog(const struct debug_info *info, uint64_t address);
+
+/* Roughly what libdw and we have allocated for lookups. */
+size_t debug_info_working_size(const struct debug_info *info);
+
+/* Frees most of that. Later lookups read again what they need. */
+void debug_info_shrink(struct debug_info *info);
+
 /* The innermost call first. The last is always the function that the others were inlined into. */
 size_t debug_info_lookup(struct debug_info *info, uint64_t address, struct debug_place *places,
                          size_t limit);

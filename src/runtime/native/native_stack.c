@@ -18,6 +18,7 @@ struct native_context {
     struct tables *tables;
     struct symbol_store *symbols;
     struct rule_cache *rules;
+    bool gave_stopgap;
 
     struct map named; /* To an index in `places`, plus 1. */
     VECTOR(uint32_t) places;
@@ -43,6 +44,18 @@ void native_context_destroy(struct native_context *context)
     map_deinit(&context->named);
     VECTOR_DEINIT(&context->places);
     free(context);
+}
+
+void native_context_limit_patience(struct native_context *context, uint64_t nanoseconds)
+{
+    symbol_store_limit_patience(context->symbols, nanoseconds);
+}
+
+bool native_context_gave_stopgap(struct native_context *context)
+{
+    bool gave = context->gave_stopgap;
+    context->gave_stopgap = false;
+    return gave;
 }
 
 void native_context_forget_names(struct native_context *context)
@@ -91,13 +104,16 @@ static void add_frame(struct native_context *context, const char *module,
     VECTOR_PUSH(&context->places, tables_add_frame(tables, frame));
 }
 
-static void add_place(struct native_context *context, struct address_space *space,
+/* Returns whether it may be kept. */
+static bool add_place(struct native_context *context, struct address_space *space,
                       struct code_module *code, uint64_t address)
 {
     const struct native_module *module = &code->module;
     struct symbol_place places[SYMBOL_PLACE_LIMIT];
     uint64_t offset = address - module->image.bias;
-    size_t count = symbol_file_lookup(code->symbols, offset, places);
+    bool is_final = true;
+    size_t count = symbol_file_lookup(code->symbols, offset, places, &is_final);
+    context->gave_stopgap |= !is_final;
     VECTOR_PUSH(&context->places, count ? (uint32_t)count | HAS_SYMBOL : 1);
     for (size_t i = count; i-- > 0;)
         add_frame(context, module->path, &places[i]);
@@ -108,6 +124,7 @@ static void add_place(struct native_context *context, struct address_space *spac
         SCOPED_FREE char *name = heap_format("%s+0x%" PRIx64, text_base_name(module->path), offset);
         add_frame(context, module->path, &(struct symbol_place){name});
     }
+    return is_final;
 }
 
 /* Generated code is replaced at will, so its names are not kept. CPython's trampolines are not. */
@@ -135,9 +152,8 @@ struct native_place native_name(struct native_context *context, struct address_s
     uint32_t number = map_get(&context->named, key);
     if (!number) {
         number = (uint32_t)context->places.count + 1;
-        if (module)
-            add_place(context, space, module, address);
-        if (module || (add_generated_place(context, space, address) && key))
+        if (module ? add_place(context, space, module, address)
+                   : add_generated_place(context, space, address) && key)
             map_set(&context->named, key, number);
     }
     const uint32_t *place = &context->places.items[number - 1];

@@ -26,6 +26,15 @@ struct native_context;
 struct native_context *native_context_create(struct tables *tables);
 void native_context_destroy(struct native_context *context);
 
+/*
+ * From now on, naming waits this long at most for what is slow to read. Meanwhile it gives a
+ * stopgap: a name without its line and inlined calls, or an offset.
+ */
+void native_context_limit_patience(struct native_context *context, uint64_t nanoseconds);
+
+/* Whether it has since the last call. A thread that will not change should then be named again. */
+bool native_context_gave_stopgap(struct native_context *context);
+
 /* Call when the tables have been emptied. */
 void native_context_forget_names(struct native_context *context);
 

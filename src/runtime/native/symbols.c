@@ -2,15 +2,20 @@
  * Acquiring a module only finds and maps its files, for which the process is needed. Indexing and
  * unpacking wait for the first lookup. Whatever touches a mapped file runs under the fault guard,
  * and a fault costs the source that was being read: the symbol tables, or DWARF.
+ *
+ * A question that would take long is put by an errand, only so that what it needs gets read. Until
+ * that is over, the one source of the one file belongs to the errand's thread.
  */
 #include "runtime/native/symbols.h"
 
+#include "base/clock.h"
 #include "base/heap.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "runtime/native/cython.h"
 #include "runtime/native/debug_info.h"
 #include "runtime/native/demangling.h"
+#include "runtime/native/errand.h"
 #include "runtime/native/fault_guard.h"
 #include "runtime/native/module_files.h"
 #include "runtime/native/plt.h"
@@ -21,6 +26,12 @@
 /* For all that is unpacked or copied. Lines must leave room for names, which matter more. */
 #define COPY_BUDGET (36 * MIB)
 #define KEPT_FOR_NAMES (8 * MIB)
+#define WORKING_BUDGET (10 * MIB) /* For the units that are open, in all files. */
+
+/* Each of these takes about two milliseconds. */
+#define QUICK_SYMBOLS (64 * KIB)
+#define QUICK_DWARF (256 * KIB)
+#define QUICK_PACKED (32 * KIB)
 
 enum {
     IDLE_LIMIT = 16, /* Files kept for the next of a series of short processes. */
@@ -29,12 +40,14 @@ enum {
 };
 
 /* In the order of searching. */
-enum table {
+enum source {
     TABLE_OWN,
     TABLE_DEBUG,
     TABLE_DYNAMIC,
     TABLE_MINI,
-    TABLE_COUNT
+    TABLE_COUNT,
+    SOURCE_DWARF = TABLE_COUNT,
+    SOURCE_COUNT
 };
 
 struct generated_file {
@@ -49,28 +62,46 @@ struct symbol_file {
     struct native_module module; /* Without its image. */
     pid_t pid;                   /* The latest user, in whose root sources are looked for. */
     uint64_t start_time;
-    size_t copied; /* Its share of the budget. */
+    atomic_size_t copied; /* Its share of the budget. */
 
     struct elf_file own, debug, shared_debug, mini;
     struct symbol_table tables[TABLE_COUNT];
-    bool is_lost[TABLE_COUNT], is_dwarf_lost, has_tried_mini;
+    bool is_lost[SOURCE_COUNT], has_tried_mini;
+    size_t mini_length, dwarf_length; /* In the file. */
     struct debug_info *dwarf;
     VECTOR(struct generated_file) generated;
+};
+
+struct answer {
+    struct debug_place found[SYMBOL_PLACE_LIMIT];
+    struct buffer names[SYMBOL_PLACE_LIMIT], symbol;
+};
+
+struct question {
+    struct symbol_file *file;
+    uint64_t address;
+    struct answer *answer;
+    enum source source;
+    bool is_stub;
+    size_t count; /* Of places from DWARF. */
 };
 
 struct symbol_store {
     VECTOR(struct symbol_file *) files;
     uint64_t files_made;
-    size_t copied;
+    atomic_size_t copied;
+    struct answer latest;
 
-    /* The latest answer. */
-    struct debug_place found[SYMBOL_PLACE_LIMIT];
-    struct buffer names[SYMBOL_PLACE_LIMIT], symbol;
+    uint64_t patience; /* 0 for no limit. */
+    struct errand errand;
+    struct question errand_question;
+    struct answer errand_answer;
 };
 
 static size_t budget_left(const struct symbol_file *file)
 {
-    return COPY_BUDGET - file->store->copied;
+    size_t copied = file->store->copied;
+    return COPY_BUDGET - MIN(copied, COPY_BUDGET);
 }
 
 static void spend(struct symbol_file *file, size_t size)
@@ -95,6 +126,8 @@ static void unload(struct symbol_file *file)
 
 static void destroy_file(struct symbol_file *file)
 {
+    if (file->store->errand_question.file == file)
+        errand_finish(&file->store->errand, NO_DEADLINE);
     unload(file);
     VECTOR_EACH (generated, &file->generated) {
         free(generated->path);
@@ -110,6 +143,20 @@ struct symbol_store *symbol_store_create(void)
     return heap_allocate(1, sizeof(struct symbol_store));
 }
 
+void symbol_store_limit_patience(struct symbol_store *store, uint64_t nanoseconds)
+{
+    store->patience = nanoseconds;
+}
+
+static void answer_deinit(struct answer *answer)
+{
+    for (size_t i = 0; i < SYMBOL_PLACE_LIMIT; i++) {
+        buffer_deinit(&answer->found[i].file);
+        buffer_deinit(&answer->names[i]);
+    }
+    buffer_deinit(&answer->symbol);
+}
+
 void symbol_store_destroy(struct symbol_store *store)
 {
     if (!store)
@@ -117,11 +164,8 @@ void symbol_store_destroy(struct symbol_store *store)
     VECTOR_EACH (file, &store->files)
         destroy_file(*file);
     VECTOR_DEINIT(&store->files);
-    for (size_t i = 0; i < SYMBOL_PLACE_LIMIT; i++) {
-        buffer_deinit(&store->found[i].file);
-        buffer_deinit(&store->names[i]);
-    }
-    buffer_deinit(&store->symbol);
+    answer_deinit(&store->latest);
+    answer_deinit(&store->errand_answer);
     free(store);
 }
 
@@ -151,6 +195,8 @@ static void open_files(void *context)
     symbol_table_init(&file->tables[TABLE_OWN], &file->own, SHT_SYMTAB);
     symbol_table_init(&file->tables[TABLE_DEBUG], &file->debug, SHT_SYMTAB);
     symbol_table_init(&file->tables[TABLE_DYNAMIC], &file->own, SHT_DYNSYM);
+    file->mini_length = elf_file_named_contents(&file->own, ".gnu_debugdata").length;
+    file->dwarf_length = elf_file_named_contents(dwarf_holder(file), ".debug_info").length;
 }
 
 static struct symbol_file *create_file(struct symbol_store *store, const struct process *process,
@@ -218,14 +264,6 @@ uint64_t symbol_file_key(const struct symbol_file *file, uint64_t address)
     return file->first_key + address;
 }
 
-struct question {
-    struct symbol_file *file;
-    uint64_t address;
-    enum table table;
-    bool is_stub;
-    size_t count; /* Of places from DWARF. */
-};
-
 /* A file that is copied over keeps its inode, and our mapping then shows the new contents. */
 static bool is_rewritten(const struct symbol_file *file, const struct elf_file *elf)
 {
@@ -259,46 +297,118 @@ static void ask_table(void *context)
 {
     struct question *question = context;
     struct symbol_file *file = question->file;
-    struct symbol_table *table = &file->tables[question->table];
-    if (is_rewritten(file, question->table == TABLE_DEBUG ? &file->debug : &file->own))
+    struct symbol_table *table = &file->tables[question->source];
+    if (is_rewritten(file, question->source == TABLE_DEBUG ? &file->debug : &file->own))
         return;
-    if (question->table == TABLE_MINI && !file->has_tried_mini)
+    if (question->source == TABLE_MINI && !file->has_tried_mini)
         load_mini_debug_info(file);
     const char *symbol = symbol_table_find(table, question->address);
-    if (!symbol && question->table == TABLE_DYNAMIC) {
+    if (!symbol && question->source == TABLE_DYNAMIC) {
         symbol = plt_target(&file->own, table, question->address);
         question->is_stub = symbol;
     }
     if (!symbol)
         return;
-    demangle(symbol, &file->store->symbol);
-    name_cython_generator(table, &file->store->symbol);
+    demangle(symbol, &question->answer->symbol);
+    name_cython_generator(table, &question->answer->symbol);
 }
 
 static void ask_dwarf(void *context)
 {
     struct question *question = context;
     struct symbol_file *file = question->file;
-    struct symbol_store *store = file->store;
-    if (is_rewritten(file, dwarf_holder(file)) || (!file->dwarf && !has_dwarf(dwarf_holder(file))))
+    struct answer *answer = question->answer;
+    if (is_rewritten(file, dwarf_holder(file)))
         return;
     if (!file->dwarf) {
         file->dwarf = debug_info_create();
-        size_t limit = MAX(budget_left(file), KEPT_FOR_NAMES) - KEPT_FOR_NAMES;
+        size_t left = budget_left(file);
+        size_t limit = MAX(left, KEPT_FOR_NAMES) - KEPT_FOR_NAMES;
         spend(file, debug_info_load(file->dwarf, dwarf_holder(file), &file->shared_debug, limit));
     }
     size_t count =
-        debug_info_lookup(file->dwarf, question->address, store->found, SYMBOL_PLACE_LIMIT);
+        debug_info_lookup(file->dwarf, question->address, answer->found, SYMBOL_PLACE_LIMIT);
     for (size_t i = 0; i < count; i++)
-        demangle(store->found[i].symbol ? store->found[i].symbol : "", &store->names[i]);
+        demangle(answer->found[i].symbol ? answer->found[i].symbol : "", &answer->names[i]);
     question->count = count;
 }
 
-static void lose_dwarf(struct symbol_file *file)
+static void ask(void *context)
 {
-    debug_info_destroy(file->dwarf);
-    file->dwarf = NULL;
-    file->is_dwarf_lost = true;
+    struct question *question = context;
+    struct symbol_file *file = question->file;
+    bool is_dwarf = question->source == SOURCE_DWARF;
+    if (file->is_lost[question->source] || (is_dwarf && !file->dwarf_length) ||
+        fault_guard_run(is_dwarf ? ask_dwarf : ask_table, question))
+        return;
+    file->is_lost[question->source] = true;
+    if (is_dwarf) {
+        debug_info_destroy(file->dwarf);
+        file->dwarf = NULL;
+    } else {
+        buffer_truncate(&question->answer->symbol, 0);
+    }
+}
+
+static bool is_slow(const struct question *question)
+{
+    const struct symbol_file *file = question->file;
+    if (file->is_lost[question->source])
+        return false;
+    if (question->source == SOURCE_DWARF)
+        return (file->dwarf ? debug_info_backlog(file->dwarf, question->address)
+                            : file->dwarf_length) > QUICK_DWARF;
+    if (question->source == TABLE_MINI && !file->has_tried_mini)
+        return file->mini_length > QUICK_PACKED;
+    const struct symbol_table *table = &file->tables[question->source];
+    return !table->bucket_end && symbol_table_count(table) > QUICK_SYMBOLS;
+}
+
+static bool is_with_errand(const struct symbol_file *file, enum source source)
+{
+    const struct symbol_store *store = file->store;
+    return store->errand.is_under_way && store->errand_question.file == file &&
+           store->errand_question.source == source;
+}
+
+/* Fails if that cannot be done in time. */
+static bool ask_in_time(struct question *question)
+{
+    struct symbol_store *store = question->file->store;
+    bool is_free = errand_finish(&store->errand, 0);
+    if (is_with_errand(question->file, question->source))
+        return false;
+    if (store->patience && is_slow(question)) {
+        if (!is_free)
+            return false;
+        store->errand_question = *question;
+        store->errand_question.answer = &store->errand_answer;
+        if (errand_start(&store->errand, ask, &store->errand_question) &&
+            !errand_finish(&store->errand, clock_now() + store->patience))
+            return false;
+    }
+    ask(question);
+    return true;
+}
+
+static void shrink_dwarf(void *dwarf)
+{
+    debug_info_shrink(dwarf);
+}
+
+/* The file in hand is spared, or it would be read again at once. Its own limits bound it. */
+static void keep_to_working_budget(const struct symbol_file *in_hand)
+{
+    size_t total = in_hand->dwarf ? debug_info_working_size(in_hand->dwarf) : 0;
+    VECTOR_EACH (file, &in_hand->store->files) {
+        if (*file == in_hand || is_with_errand(*file, SOURCE_DWARF) || !(*file)->dwarf)
+            continue;
+        size_t size = debug_info_working_size((*file)->dwarf);
+        if (total + size <= WORKING_BUDGET)
+            total += size;
+        else if (!fault_guard_run(shrink_dwarf, (*file)->dwarf))
+            (*file)->is_lost[SOURCE_DWARF] = true;
+    }
 }
 
 static int open_source(const struct symbol_file *file, const char *path)
@@ -340,11 +450,11 @@ static void move_to_cython_source(struct symbol_file *file, struct symbol_place 
 
 static size_t fill_places(struct symbol_file *file, size_t found_count, struct symbol_place *places)
 {
-    struct symbol_store *store = file->store;
+    struct answer *answer = &file->store->latest;
     size_t count = 0;
     for (size_t i = 0; i < found_count; i++) {
-        const struct debug_place *found = &store->found[i];
-        struct buffer *name = &store->names[i];
+        const struct debug_place *found = &answer->found[i];
+        struct buffer *name = &answer->names[i];
         if (!name->length)
             continue;
         bool is_wrapper = strstr(name->data, "__pyx_pw_");
@@ -363,33 +473,33 @@ static size_t fill_places(struct symbol_file *file, size_t found_count, struct s
 }
 
 size_t symbol_file_lookup(struct symbol_file *file, uint64_t address,
-                          struct symbol_place places[static SYMBOL_PLACE_LIMIT])
+                          struct symbol_place places[static SYMBOL_PLACE_LIMIT], bool *is_final)
 {
-    struct symbol_store *store = file->store;
-    struct question question = {file, address};
-    buffer_truncate(&store->symbol, 0);
-    for (; question.table < TABLE_COUNT && !store->symbol.length; question.table++) {
-        if (file->is_lost[question.table] || fault_guard_run(ask_table, &question))
-            continue;
-        file->is_lost[question.table] = true;
-        buffer_truncate(&store->symbol, 0);
-    }
-    if (question.is_stub && store->symbol.length)
-        buffer_add_string(&store->symbol, "@plt");
-    else if (!file->is_dwarf_lost && !fault_guard_run(ask_dwarf, &question))
-        lose_dwarf(file);
+    struct answer *answer = &file->store->latest;
+    struct question question = {file, address, answer};
+    buffer_truncate(&answer->symbol, 0);
+    *is_final = true;
+    for (; question.source < TABLE_COUNT && !answer->symbol.length; question.source++)
+        *is_final &= ask_in_time(&question);
+    question.source = SOURCE_DWARF;
+    if (question.is_stub && answer->symbol.length)
+        buffer_add_string(&answer->symbol, "@plt");
+    else if (file->dwarf_length && ask_in_time(&question))
+        keep_to_working_budget(file);
+    else
+        *is_final &= !file->dwarf_length;
 
     if (!question.count) {
-        struct debug_place *only = &store->found[question.count++];
+        struct debug_place *only = &answer->found[question.count++];
         buffer_truncate(&only->file, 0);
         only->line = only->first_line = 0;
-        buffer_truncate(&store->names[0], 0);
+        buffer_truncate(&answer->names[0], 0);
     }
     /* The symbol tables name the function, so that its name is the same with and without DWARF. */
-    struct buffer *outermost = &store->names[question.count - 1];
-    if (store->symbol.length) {
+    struct buffer *outermost = &answer->names[question.count - 1];
+    if (answer->symbol.length) {
         buffer_truncate(outermost, 0);
-        buffer_add_string(outermost, store->symbol.data);
+        buffer_add_string(outermost, answer->symbol.data);
     }
     return outermost->length ? fill_places(file, question.count, places) : 0;
 }

@@ -23,6 +23,12 @@ struct symbol_file;
 struct symbol_store *symbol_store_create(void);
 void symbol_store_destroy(struct symbol_store *store);
 
+/*
+ * From now on, what is slow to read is read by another thread, for which a lookup waits this long
+ * at most. Lookups meanwhile give what is known without it.
+ */
+void symbol_store_limit_patience(struct symbol_store *store, uint64_t nanoseconds);
+
 /* Never NULL. Release it before the store is destroyed. It keeps neither argument. */
 struct symbol_file *symbol_file_acquire(struct symbol_store *store, const struct process *process,
                                         const struct native_module *module);
@@ -33,10 +39,11 @@ uint64_t symbol_file_key(const struct symbol_file *file, uint64_t address);
 
 /*
  * `address` is as in the file: the process's, less the bias. Fills in the innermost call first, and
- * returns how many there are; 0 if no symbol covers the address.
+ * returns how many there are; 0 if no symbol covers the address. `is_final` says whether a later
+ * lookup could know no more.
  */
 size_t symbol_file_lookup(struct symbol_file *file, uint64_t address,
-                          struct symbol_place places[static SYMBOL_PLACE_LIMIT]);
+                          struct symbol_place places[static SYMBOL_PLACE_LIMIT], bool *is_final);
 
 /* Names of code that a process has generated, from its /tmp/perf-PID.map. NULL is an empty one. */
 struct perf_map;

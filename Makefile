@@ -13,7 +13,7 @@ FOR_ZSH := share/zsh/site-functions/_sidelight
 FOR_FISH := share/fish/vendor_completions.d/sidelight.fish
 
 .NOTPARALLEL:
-.PHONY: all demo test test-quick test-unit test-sanitized test-tools venv sanitized \
+.PHONY: all arm64 demo test test-quick test-unit test-sanitized test-tools venv sanitized \
 	lint format bench install uninstall clean help
 
 all: ## Build the static executable, build/sidelight
@@ -21,12 +21,17 @@ all: ## Build the static executable, build/sidelight
 	@test -e build/build.ninja || meson setup build
 	@ninja -C build
 
+arm64: ## Install what is missing, and cross-build build/arm64/sidelight
+	@scripts/packages.sh install build arm64
+	@scripts/arm64.sh
+
 demo: ## Install what is missing, build, and profile an example
 	@scripts/packages.sh install build
 	@$(MAKE) --no-print-directory all
 	@scripts/demo.sh
 
 test: test-tools all test-unit ## Install what is missing and run every test; ARGS go to pytest
+	@scripts/arm64.sh || { rm -f build/arm64/sidelight; echo "The tests on arm64 will be skipped." >&2; }
 	$(PYTEST) $(ARGS)
 
 test-quick: venv all test-unit ## The daily subset: one interpreter, no browser, no packaging
@@ -88,4 +93,4 @@ clean: ## Remove what was built; the download cache stays
 	rm -rf build dist node_modules .hypothesis .mypy_cache .pytest_cache .ruff_cache
 
 help: ## Show this list
-	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "  %-16s%s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "  %-16s%s\n", $$1, $$2}'

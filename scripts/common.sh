@@ -30,6 +30,18 @@ lock() {
     flock 9
 }
 
+# Sets `apt` to options for package lists of our own, in the working folder, and fetches them.
+# Usage: use_private_lists ARCHITECTURE [OPTION...]
+use_private_lists() {
+    mkdir -p lists/partial
+    : >status
+    apt=(-qq -o "APT::Architecture=$1" -o "APT::Architectures=$1" -o "Dir::State::Lists=$PWD/lists"
+        -o "Dir::State::status=$PWD/status" -o "Dir::Cache=$PWD" -o Acquire::Languages=none
+        -o Acquire::Retries=3 -o "APT::Sandbox::User=$(id -un)" -o Debug::NoLocking=true "${@:2}")
+    # A source that has nothing to do with us may be out of reach.
+    apt-get "${apt[@]}" -o Acquire::Retries=0 update || true
+}
+
 # Brings node_modules/ in line with the lock file.
 install_node_modules() {
     if ! cmp -s package-lock.json node_modules/.installed; then

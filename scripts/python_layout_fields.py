@@ -96,7 +96,8 @@ FIELDS: dict[str, dict[int, str]] = {
     "interpreter_code_generation": {14: "TABLE(interpreter_state.code_object_generation)"},
     # Not in the table. It is only compared with a state's address, so a wrong one finds nothing.
     "gil_to_world_stopper": {
-        13: "FREE_THREADED(INTERPRETER(stoptheworld.requester) - INTERPRETER(_gil))",
+        13: "FREE_THREADED(INTERPRETER(stoptheworld.requester) - INTERPRETER(_gil)"
+        " - 2 * sizeof(pthread_mutex_t))",
         15: ABSENT,
     },
     "gc_collecting": {

@@ -3,28 +3,17 @@
 # apt's own state is not touched. The tests of a rig that cannot be had are skipped, and say why.
 # Usage: rigs.sh [PART...]   with no part, all of them
 #   guest-amd64   a kernel, its modules and BusyBox, for QEMU
+#   guest-arm64   the same, and a /usr with Python, since the host's programs do not run there
 #   musl-python   CPython, built against musl
 #   slurm         Slurm and MUNGE, unpacked: installed, they would start daemons at every boot
 # shellcheck source=scripts/common.sh
 . "${BASH_SOURCE[0]%/*}/common.sh"
 
-parts=(guest-amd64 musl-python slurm)
+parts=(guest-amd64 guest-arm64 musl-python slurm)
 
 # What the guest needs to reach its root and the tests, each after those that it depends on.
 guest_modules=(virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci
     virtio_console netfs fscache 9pnet 9pnet_virtio 9p overlay)
-
-# Sets `apt` to options for package lists of our own, in the working folder, and fetches them.
-# Usage: use_private_lists ARCHITECTURE [OPTION...]
-use_private_lists() {
-    mkdir -p lists/partial
-    : >status
-    apt=(-qq -o "APT::Architecture=$1" -o "APT::Architectures=$1" -o "Dir::State::Lists=$PWD/lists"
-        -o "Dir::State::status=$PWD/status" -o "Dir::Cache=$PWD" -o Acquire::Languages=none
-        -o Acquire::Retries=3 -o "APT::Sandbox::User=$(id -un)" -o Debug::NoLocking=true "${@:2}")
-    # A source that has nothing to do with us may be out of reach.
-    apt-get "${apt[@]}" -o Acquire::Retries=0 update || true
-}
 
 # QEMU starts an ELF kernel at once, where unpacking it under emulation takes five seconds.
 unpack_kernel() {
@@ -46,13 +35,38 @@ prepare_guest() {
     mkdir "$result/modules"
     find busybox -path '*/bin/busybox' -exec cp {} "$result" \;
     cp boot/config-* "$result/config"
-    unpack_kernel boot/vmlinuz-* >"$result/kernel" || cp boot/vmlinuz-* "$result/kernel"
+    if [ "$architecture" != amd64 ] || ! unpack_kernel boot/vmlinuz-* >"$result/kernel"; then
+        cp boot/vmlinuz-* "$result/kernel"
+    fi
     for module in "${guest_modules[@]}"; do
         # One that is missing is built in.
         file=$(find . -name "$module.ko" -o -name "$module.ko.xz")
         [ -z "$file" ] || xz -dcf "$file" >"$result/modules/$number-$module.ko"
         number=$((number + 1))
     done
+    [ "$architecture" = amd64 ] || prepare_guest_programs "$result"
+}
+
+# Unpacks packages and all that they depend on, and leaves their /usr in RESULT.
+# Usage: unpack_with_dependencies RESULT PACKAGE...
+unpack_with_dependencies() {
+    local package folder
+    mkdir -p archives/partial
+    apt-get "${apt[@]}" install --download-only --no-install-recommends "${@:2}" >/dev/null
+    for package in archives/*.deb; do
+        dpkg-deb -x "$package" root
+    done
+    mv root/usr "$1"
+    for folder in root/{bin,sbin,lib}; do
+        [ ! -d "$folder" ] || cp -a "$folder" "$1/usr"
+    done
+}
+
+prepare_guest_programs() {
+    local result=$1
+    unpack_with_dependencies "$result" python3 dash coreutils util-linux
+    # Compiling modules under emulation takes seconds. Bytecode is the same on every processor.
+    /usr/bin/python3 -m compileall -q -j 0 -s "$result" -p / "$result"/usr/lib/python3.*
 }
 
 # Debian's sources of packages, as sources of source packages, in the folder `sources`.
@@ -104,16 +118,9 @@ END
 
 # The rig lays this beneath the system's own /usr.
 prepare_slurm() {
-    local result=$1 package program
+    local result=$1 program
     use_private_lists "$(dpkg --print-architecture)"
-    mkdir -p archives/partial
-    apt-get "${apt[@]}" install --download-only --no-install-recommends \
-        slurmctld slurmd slurm-client munge >/dev/null
-    for package in archives/*.deb; do
-        dpkg-deb -x "$package" root
-    done
-    mv root/usr "$result"
-    [ ! -d root/lib ] || cp -a root/lib "$result/usr"
+    unpack_with_dependencies "$result" slurmctld slurmd slurm-client munge
     # Installing would make these links.
     for program in "$result"/usr/sbin/*-wlm; do
         [ ! -e "$program" ] || ln -s "${program##*/}" "${program%-wlm}"

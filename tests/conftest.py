@@ -11,6 +11,7 @@ from interpreters import ROOT
 
 IN_CI = os.environ.get("CI") == "true"
 SLOW_FIXTURES = {
+    "arm64",
     "chromium",
     "flyte_programs",
     "java",
@@ -24,7 +25,14 @@ SLOW_FIXTURES = {
     "node",
 }
 
-pytest_plugins = ["rigs.containers", "rigs.guest", "rigs.musl", "rigs.slurm", "rigs.sandbox"]
+pytest_plugins = [
+    "rigs.containers",
+    "rigs.guest",
+    "rigs.arm64",
+    "rigs.musl",
+    "rigs.slurm",
+    "rigs.sandbox",
+]
 
 FOUND = pytest.StashKey[list]()  # Of any version.
 TESTED = pytest.StashKey[list]()

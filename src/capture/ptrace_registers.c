@@ -56,7 +56,10 @@ bool ptrace_registers_take(pid_t tid, bool stop_is_ours, struct registers *regis
 
 #elif defined(__aarch64__)
 
-/* Here the kernel has decided on a restart before it stops the thread. */
+/*
+ * Here the kernel forgets the call before it stops the thread. One that our stop has cut then looks
+ * like one that a signal has, whose handler has just returned; and that one must not be made again.
+ */
 bool ptrace_registers_take(pid_t tid, bool stop_is_ours, struct registers *registers)
 {
     (void)stop_is_ours;

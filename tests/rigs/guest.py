@@ -85,8 +85,8 @@ class Guest:
     python = PurePosixPath("/usr/bin/python3")
     folder = PurePosixPath(FOLDER)
 
-    def __init__(self, machine):
-        self.machine = machine
+    def __init__(self, machine, sidelight):
+        self.machine, self.sidelight = machine, sidelight
 
     def start(self, *command, user=0, group=None, cgroup=None, env=None, talks=True):
         """A user other than root has no capabilities; `setpriv` gives other mixtures."""
@@ -148,15 +148,23 @@ class Guest:
             assert result.returncode is None, f"the recorder ended first: {result}"
             assert time.monotonic() < deadline, f"gave up waiting for samples: {result}"
 
+    def record_until(self, condition, *arguments, **options):
+        """As harness.record_until does."""
+        self.run("rm", "-f", "growing.slr")
+        recorder = self.start(self.sidelight, "record", "-o", "growing.slr", *arguments, **options)
+        self.await_recording(recorder, "growing.slr", condition)
+        recorder.interrupt()
+        return self.recording("growing.slr")
 
-def booted(folder, **options):
-    if platform.machine() != "x86_64":
+
+def booted(folder, architecture="amd64", **options):
+    if architecture == "amd64" and platform.machine() != "x86_64":
         pytest.skip("the guest runs the host's programs, and there is a kernel only for x86-64")
-    if not shutil.which(ARCHITECTURES["amd64"][0]):
+    if not shutil.which(ARCHITECTURES[architecture][0]):
         pytest.skip("QEMU is not installed; `make test` installs it")
-    if not parts_of("amd64").is_dir():
+    if not parts_of(architecture).is_dir():
         pytest.skip("there is no kernel for the guest; scripts/rigs.sh fetches Debian's")
-    machine = Machine(folder, **options)
+    machine = Machine(folder, architecture, **options)
     try:
         machine.boot()  # Here, so that a failure is waited for once.
         yield machine
@@ -168,7 +176,7 @@ def fresh_guest(machine, sidelight):
     if not machine.process:
         machine.boot()
     machine.request("reset", timeout=PATIENCE / 4)
-    guest = Guest(machine)
+    guest = Guest(machine, sidelight)
     guest.expose(sidelight)
     guest.expose(TARGETS / "spin.py")
     yield guest

@@ -12,6 +12,8 @@ mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,ro,cache=loose root /l
 mount -t tmpfs -o mode=755 memory /memory
 mkdir /memory/upper /memory/work
 mount -t overlay -o lowerdir=/lower,upperdir=/memory/upper,workdir=/memory/work root /new
+# A guest of another architecture has its own programs.
+[ ! -L /usr ] || mount --bind /usr/ /new/usr
 
 mount -t proc proc /new/proc
 mount -t sysfs sysfs /new/sys

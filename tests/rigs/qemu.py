@@ -16,7 +16,15 @@ HERE = Path(__file__).resolve().parent
 PATIENCE = 120  # Seconds. It only bounds a test that is failing.
 
 # For each of Debian's architectures: the emulator, its options, and the kernel's console.
-ARCHITECTURES = {"amd64": ("qemu-system-x86_64", ["-cpu", "max"], "ttyS0")}
+ARCHITECTURES = {
+    "amd64": ("qemu-system-x86_64", ["-cpu", "max"], "ttyS0"),
+    # Pointers are signed, with a hash that is quick to emulate.
+    "arm64": (
+        "qemu-system-aarch64",
+        ["-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off"],
+        "ttyAMA0",
+    ),
+}
 
 KERNEL_OPTIONS = [
     "sidelight.guest",
@@ -57,17 +65,18 @@ def initial_files(parts):
     entries = [
         cpio_entry(name, stat.S_IFREG | 0o755, at.read_bytes()) for name, at in files.items()
     ]
+    if (parts / "usr").is_dir():
+        entries.append(
+            cpio_entry("usr", stat.S_IFLNK | 0o777, f"/new{parts.resolve()}/usr".encode())
+        )
     return b"".join([cpio_entry("modules", stat.S_IFDIR), *entries, cpio_entry("TRAILER!!!", 0)])
 
 
 class Machine:
-    """`root` is a folder of the host's with a /usr/bin/python3 of that architecture.
+    """A `counted` machine has one CPU, and each instruction takes a nanosecond of its time."""
 
-    A `counted` machine has one CPU, and each instruction takes a nanosecond of its time.
-    """
-
-    def __init__(self, folder, architecture="amd64", root="/", megabytes=1024, counted=False):
-        self.architecture, self.root = architecture, root
+    def __init__(self, folder, architecture="amd64", megabytes=1024, counted=False):
+        self.architecture = architecture
         self.megabytes, self.counted = megabytes, counted
         self.initrd, self.log = folder / "initrd", folder / "console.log"
         self.process = None
@@ -85,7 +94,7 @@ class Machine:
             *("-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio"),
             *("-kernel", parts_of(self.architecture) / "kernel", "-initrd", self.initrd),
             *("-append", " ".join([f"console={console}", *KERNEL_OPTIONS])),
-            *("-virtfs", f"local,path={self.root},{share}"),
+            *("-virtfs", f"local,path=/,{share}"),
             *("-chardev", f"socket,id=agent,fd={channel}", "-device", "virtio-serial-pci"),
             *("-device", "virtserialport,chardev=agent"),
         ]

@@ -1,8 +1,7 @@
 #include "runtime/native/plt.h"
 
 /* A stub is `jmp *slot(%rip)`, perhaps after endbr64 and a bnd prefix. Returns the slot, or 0. */
-static uint64_t slot_of_stub(const struct elf_file *file, const Elf64_Shdr *section,
-                             uint64_t address)
+static uint64_t x86_slot(const struct elf_file *file, const Elf64_Shdr *section, uint64_t address)
 {
     const uint64_t endbr64 = 0xfa1e0ff3, bnd = 0xf2, jump = 0x25ff;
     struct reader code = elf_file_contents(file, section);
@@ -14,6 +13,26 @@ static uint64_t slot_of_stub(const struct elf_file *file, const Elf64_Shdr *sect
     if (reader_field(&code, at, 2) != jump || code.failed)
         return 0;
     return section->sh_addr + at + 6 + (uint64_t)distance;
+}
+
+/* `adrp x16, PAGE; ldr x17, [x16, OFFSET]`, perhaps after `bti c`. Stubs differ in length. */
+static uint64_t arm64_slot(const struct elf_file *file, const Elf64_Shdr *section, uint64_t address)
+{
+    const uint64_t bti = 0xd503245f, adrp = 0x90000010, ldr = 0xf9400211;
+    const size_t word = 4, longest = 6 * word;
+    struct reader code = elf_file_contents(file, section);
+    size_t from = (address - section->sh_addr) / word * word;
+    from += reader_field(&code, from, word) == bti ? word : 0;
+    for (size_t at = from; from - at < longest && !code.failed; at -= word) {
+        uint64_t first = reader_field(&code, at, word);
+        if ((first & 0x9f00001f) != adrp)
+            continue;
+        uint64_t second = reader_field(&code, at + word, word);
+        int64_t pages = ((int64_t)(first << 40) >> 45) * 4 + (int64_t)(first >> 29 & 3);
+        uint64_t page = (((section->sh_addr + at) >> 12) + (uint64_t)pages) << 12;
+        return (second & 0xffc003ff) == ldr ? page + (second >> 10 & 0xfff) * 8 : 0;
+    }
+    return 0;
 }
 
 static size_t symbol_for_slot(const struct elf_file *file, uint64_t slot)
@@ -35,14 +54,13 @@ const char *plt_target(const struct elf_file *file, const struct symbol_table *d
                        uint64_t address)
 {
     static const char *const names[] = {".plt", ".plt.sec", ".plt.got"};
-    if (file->header.e_machine != EM_X86_64)
-        return NULL;
     for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
         Elf64_Shdr section;
         if (!elf_file_find(file, names[i], &section) ||
             address - section.sh_addr >= section.sh_size)
             continue;
-        uint64_t slot = slot_of_stub(file, &section, address);
+        uint64_t slot = file->header.e_machine == EM_AARCH64 ? arm64_slot(file, &section, address)
+                                                             : x86_slot(file, &section, address);
         return slot ? symbol_table_name(dynamic_symbols, symbol_for_slot(file, slot)) : NULL;
     }
     return NULL;

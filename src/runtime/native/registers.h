@@ -24,3 +24,6 @@ void registers_set(struct registers *registers, size_t number, uint64_t value);
 
 /* Fails for one that is not known, or does not exist. */
 bool registers_get(const struct registers *registers, uint64_t number, uint64_t *value);
+
+/* On arm64, a return address may be signed in its upper bits. */
+uint64_t registers_strip_signature(uint64_t address);

@@ -23,6 +23,7 @@ static bool find_outermost(const struct unwinder *unwinder, struct unwinding *un
     uint64_t word = 0;
     for (uint64_t at = bottom; at - bottom < SMALL_FRAME && unwinder_load(unwinder, at, &word);
          at += WORD) {
+        word = registers_strip_signature(word);
         if (!unwinder->rules.can_return_to(unwinder->rules.context, word, true))
             continue;
         struct unwinding trial = *unwinding;
@@ -67,6 +68,7 @@ static bool find_own_call(struct stack_scan scan, struct unwinding *unwinding)
     for (uint64_t at = bottom;
          at - bottom < LARGE_FRAME && trials < TRIAL_LIMIT && unwinder_load(unwinder, at, &word);
          at += WORD) {
+        word = registers_strip_signature(word);
         if (!unwinder->rules.can_return_to(unwinder->rules.context, word, true))
             continue;
         trials++;

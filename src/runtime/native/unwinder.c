@@ -23,12 +23,6 @@ enum {
     VALUE_LIMIT = 8
 };
 
-#if defined(__aarch64__)
-#define CODE_ADDRESS_MASK (((uint64_t)1 << 48) - 1) /* Without a pointer's signature. */
-#else
-#define CODE_ADDRESS_MASK UINT64_MAX
-#endif
-
 struct evaluation {
     const struct unwinder *unwinder;
     const struct registers *registers;
@@ -157,7 +151,7 @@ static bool step_out(const struct unwinder *unwinder, const struct unwind_rule *
     }
     if (!registers_get(&caller, rule->return_register, &caller.pc))
         return false;
-    caller.pc &= CODE_ADDRESS_MASK;
+    caller.pc = registers_strip_signature(caller.pc);
     *registers = caller;
     return caller.known >> REGISTER_SP & 1;
 }

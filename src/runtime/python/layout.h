@@ -32,7 +32,7 @@ struct python_layout {
     int32_t interpreter_gc;
     int32_t interpreter_gil;
     int32_t interpreter_code_generation; /* Rises whenever a code object is freed. */
-    int32_t gil_to_world_stopper;        /* From interpreter_gil to the thread that stopped all. */
+    int32_t gil_to_world_stopper;        /* To the thread that stopped all, less two mutexes. */
     int32_t gc_collecting;
     int32_t gc_frame;
 

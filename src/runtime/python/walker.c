@@ -185,9 +185,10 @@ static bool may_be_collector(const struct python_walker *walker,
                              const struct python_thread_state *state)
 {
     const struct python_layout *layout = walker->layout;
+    uint64_t shifted =
+        state->interpreter + (uint64_t)layout->interpreter_gil + 2 * sizeof(pthread_mutex_t);
     return !layout->free_threaded || is_only_thread(walker, state->address) ||
-           pointer_at(walker, state->interpreter + (uint64_t)layout->interpreter_gil,
-                      layout->gil_to_world_stopper) == state->address;
+           pointer_at(walker, shifted, layout->gil_to_world_stopper) == state->address;
 }
 
 /* The state's own frames begin at `first`. */

@@ -1,7 +1,9 @@
 """Fixtures, markers and options for every test. docs/development.md describes them."""
 
+import functools
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -250,3 +252,22 @@ def chromium():
         if name and (path := shutil.which(name)) and not is_snap(path):
             return Path(path)
     pytest.skip("found no Chromium or Chrome outside a snap; set CHROMIUM to the path of one")
+
+
+@functools.cache
+def refusal_of(sidelight, engine):
+    """Why the engine cannot give kernel frames here, or ""."""
+    command = [sidelight, "record", "--engine", engine, "--kernel", "-o", "-", "--", "true"]
+    errors = subprocess.run(command, capture_output=True, text=True, check=False).stderr
+    return errors if "cannot use the" in errors or "user space only" in errors else ""
+
+
+@pytest.fixture(autouse=True)
+def engine_is_permitted(request):
+    """Skips a test on this machine whose parameter `engine` names one that it refuses us."""
+    engine = getattr(request.node, "callspec", None) and request.node.callspec.params.get("engine")
+    on_host = not any("guest" in name for name in request.fixturenames)
+    if engine in ("bpf", "perf") and on_host:
+        refusal = refusal_of(request.getfixturevalue("sidelight"), engine)
+        if refusal:
+            pytest.skip(refusal)

@@ -60,9 +60,10 @@ def test_the_json(sidelight, job, one_python):
         "stand_in": False,
         "can_profile": True,
         "problem": None,
-        "records": ["python_frames", "native_frames"],
+        "records": ["python_frames", "native_frames"]
+        + ["kernel_frames"] * means["perf_kernel"]["permitted"],
     }
-    assert [name for name in MEANS if means[name]["used"]] == ["memory", "ptrace"]
+    assert [name for name in MEANS if means[name]["used"]] == [it for it in MEANS if it != "cgroup"]
     for verdict in means.values():
         assert list(verdict) == ["permitted", "used", "purpose", "detail", "causes", "fixes"]
 
@@ -158,7 +159,7 @@ def test_the_screen_says_all_that_the_json_does(public, job):
     means = means_of(doctor, "-p", job.pid)
     screen = doctor("doctor", "-p", job.pid, status=1).stdout
     assert "\x1b" not in screen and max(map(len, screen.splitlines())) <= 100
-    assert "Nothing will be recorded" in screen and "does not record these" in screen
+    assert "Nothing will be recorded" in screen and "does not record this" in screen
     flowing = " ".join(screen.split())
     for name, verdict in means.items():
         assert f"{name} {'permitted' if verdict['permitted'] else 'refused'} for" in flowing

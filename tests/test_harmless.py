@@ -26,7 +26,7 @@ from harness import (
 )
 from test_stacks import seen
 
-ENGINES = ["preempt", "read"]
+ENGINES = ["bpf", "perf", "preempt", "read"]
 SIGNALS = sorted(set(signal.valid_signals()) - set(range(signal.SIGRTMIN + 1, signal.SIGRTMAX)))
 
 # Says what could tell it that something is wrong, and exits as it is told to.
@@ -82,10 +82,11 @@ def test_epoll_wait_is_never_interrupted(sidelight, one_python, tmp_path, engine
         assert job.ask() == "[0]"
 
 
-def test_every_signal_arrives(sidelight, one_python, tmp_path):
+@pytest.mark.parametrize("engine", ENGINES[:3])
+def test_every_signal_arrives(sidelight, one_python, tmp_path, engine):
     with (
         started(one_python, "system_calls.py", "take_signals") as job,
-        Recorder(sidelight, tmp_path, "-p", job.pid, "-r", 5000) as recorder,
+        Recorder(sidelight, tmp_path, "-p", job.pid, "-r", 5000, "--engine", engine) as recorder,
     ):
         assert job.hear() == "armed"
         recorder.until(count)
@@ -229,7 +230,7 @@ def test_a_target_under_a_debugger(sidelight, one_python, program, tmp_path):
 def test_being_stopped_skips_samples_and_counts_them(sidelight, one_python, tmp_path):
     with (
         started(one_python, "spin.py") as job,
-        Recorder(sidelight, tmp_path, "-p", job.pid, "-i") as recorder,
+        Recorder(sidelight, tmp_path, "-p", job.pid, "-i", "--engine", "preempt") as recorder,
     ):
         recorder.until(count)
         recorder.send_signal(signal.SIGSTOP)

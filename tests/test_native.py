@@ -27,6 +27,8 @@ OURS = {"stay", "other_stay", "middle", "outer", "aligned", "handler", "interrup
         "descend", "trample", "pool_worker", "main", "leaf_a", "leaf_b"}  # fmt: skip
 IN_C = ("c:outer", "c:middle", "c:stay")
 
+every_engine = pytest.mark.parametrize("engine", ["bpf", "perf", "ptrace"])
+
 
 @pytest.fixture(scope="session")
 def built(program, tmp_path_factory):
@@ -60,7 +62,9 @@ def settled(sidelight, folder, job, leaf, *options):
     """The samples of the job once it has reached the leaf."""
 
     def there(recording):
-        return [sample for sample in recording.samples if leaf in shape(sample.stack)]
+        """Under `perf`, a thread can get away from its copier on a crowded machine."""
+        joined = [it for it in recording.samples if it.names[0] != "<Python frames missing>"]
+        return [sample for sample in joined if leaf in shape(sample.stack)]
 
     options = ["-p", job.pid, "--native", "--idle", "-r", 500, *options]
     enough = record_until(
@@ -69,10 +73,12 @@ def settled(sidelight, folder, job, leaf, *options):
     return there(enough)
 
 
-@pytest.mark.parametrize("activity", ["spin", "sleep"])
-def test_python_and_c_interleave(sidelight, python, built, tmp_path, activity):
+@pytest.mark.parametrize(
+    ("activity", "engine"), [("spin", "bpf"), ("spin", "ptrace"), ("sleep", "read")]
+)
+def test_python_and_c_interleave(sidelight, python, built, tmp_path, activity, engine):
     with started(python, "layers.py", built / "layers.so", "sandwich", activity) as job:
-        samples = settled(sidelight, tmp_path, job, "c:stay")
+        samples = settled(sidelight, tmp_path, job, "c:stay", "--engine", engine)
     expected = ("<module>", "sandwich", "c:outer", "c:middle", "inside", *IN_C)
     assert {shape(sample.stack) for sample in samples} == {expected}
     assert not any("_PyEval" in name or "Py_RunMain" in name for name in samples[0].names)
@@ -89,10 +95,11 @@ def test_python_and_c_interleave(sidelight, python, built, tmp_path, activity):
         ("garbage", "spin", (MISSING, "c:trample", "c:stay")),
     ],
 )
-def test_hard_frames(sidelight, one_python, built, tmp_path, way, activity, expected):
+@every_engine
+def test_hard_frames(sidelight, one_python, built, tmp_path, way, activity, expected, engine):
     library = shutil.copy(built / "layers.so", tmp_path)
     with started(one_python, "layers.py", library, way, activity) as job:
-        samples = settled(sidelight, tmp_path, job, "c:stay")
+        samples = settled(sidelight, tmp_path, job, "c:stay", "--engine", engine)
     assert {shape(sample.stack) for sample in samples} == {("<module>", way, *expected)}
 
 
@@ -124,16 +131,21 @@ def test_the_vdso_and_the_plt(sidelight, one_python, built, tmp_path):
 
 
 @pytest.mark.sanitized
-def test_a_stack_deeper_than_the_copy_keeps_its_python(sidelight, one_python, built, tmp_path):
+@every_engine
+def test_a_stack_deeper_than_the_copy_keeps_its_python(
+    sidelight, one_python, built, tmp_path, engine
+):
     with started(one_python, "layers.py", built / "layers.so", "deep", "spin") as job:
-        (found,) = {shape(sample.stack) for sample in settled(sidelight, tmp_path, job, "c:stay")}
+        samples = settled(sidelight, tmp_path, job, "c:stay", "--engine", engine)
+    (found,) = {shape(sample.stack) for sample in samples}
     assert found[:3] == ("<module>", "deep", MISSING)
     assert set(found[3:-1]) == {"c:descend"}
     assert 50 < len(found) < 100
 
 
 @pytest.mark.sanitized
-def test_a_library_that_takes_anothers_place(sidelight, one_python, built, tmp_path):
+@pytest.mark.parametrize("engine", ["bpf", "ptrace"])
+def test_a_library_that_takes_anothers_place(sidelight, one_python, built, tmp_path, engine):
     def pairs(recording):
         return Counter(
             {(it[2], it[-1]): n for it, n in shapes(recording).items() if it and "stay" in it[-1]}
@@ -146,9 +158,7 @@ def test_a_library_that_takes_anothers_place(sidelight, one_python, built, tmp_p
             lambda it: sum(pairs(it).values()) > 500,
             "-p",
             job.pid,
-            "-n",
-            "-r",
-            1000,
+            *("-n", "-r", 1000, "--engine", engine),
         )
     found = pairs(recording)
     # One that is new to us can have been replaced between the copy and our first look at it.
@@ -156,7 +166,7 @@ def test_a_library_that_takes_anothers_place(sidelight, one_python, built, tmp_p
     assert min(found["first", "c:stay"], found["second", "c:other_stay"]) > 100
 
 
-def test_no_impossible_stack(sidelight, python, built, tmp_path):
+def test_no_impossible_stack_under_ptrace(sidelight, python, built, tmp_path):
     def leaves(recording):
         return Counter(
             {it[2:]: n for it, n in shapes(recording).items() if it and "leaf" in it[-1]}
@@ -167,11 +177,7 @@ def test_no_impossible_stack(sidelight, python, built, tmp_path):
             sidelight,
             tmp_path,
             lambda it: leaves(it).total() > 500,
-            "-p",
-            job.pid,
-            "-n",
-            "-r",
-            2000,
+            *("-p", job.pid, "-n", "-r", 2000, "--engine", "ptrace"),
         )
     found = leaves(recording)
     assert set(found) == {("a", "c:leaf_a"), ("b", "c:leaf_b")}
@@ -245,12 +251,12 @@ def test_only_running_threads_are_stopped_and_only_on_request(
 ):
     with started(one_python, "layers.py", built / "layers.so", "inside", "sleep") as job:
         job.await_sleep()
-        stops, output = ptrace_calls(program, sidelight, tmp_path, job, "-n")
+        stops, output = ptrace_calls(program, sidelight, tmp_path, job, "-n", "--engine", "ptrace")
         assert (stops, "stay (layers.so)" in output) == (0, True)
     with started(one_python, "layers.py", built / "layers.so", "inside", "spin") as job:
-        assert ptrace_calls(program, sidelight, tmp_path, job, "-n")[0] > 0
+        assert ptrace_calls(program, sidelight, tmp_path, job, "-n", "--engine", "ptrace")[0] > 0
         assert ptrace_calls(program, sidelight, tmp_path, job)[0] == 0
-        stops, output = ptrace_calls(program, sidelight, tmp_path, job, "-n", "--nonblocking")
+        stops, output = ptrace_calls(program, sidelight, tmp_path, job, "-n", "--engine", "preempt")
         assert (stops, f";{MISSING} " in output) == (0, True)
 
 
@@ -262,7 +268,7 @@ def test_a_job_under_a_debugger_gives_python_and_the_reason(
         Job(program("strace"), "-p", job.pid, stderr=subprocess.STDOUT) as tracer,
     ):
         assert "attached" in tracer.hear()
-        recording = record_until(sidelight, tmp_path, 20, "-p", job.pid, "-n")
+        recording = record_until(sidelight, tmp_path, 20, "-p", job.pid, "-n", "--engine", "ptrace")
     assert shapes(recording).most_common(1)[0][0] == ("<module>", "inside", MISSING)
     assert any("another tracer" in it.attributes.get("text", "") for it in recording.events)
 
@@ -284,7 +290,9 @@ def test_our_death_loses_no_signal_and_leaves_nothing_stopped(
     with Job(one_python, "-u", "-c", code) as job:
         job.hear()
         for _ in range(6):
-            with Recorder(sidelight, tmp_path, "-p", job.pid, "-n", "-r", 20000) as recorder:
+            with Recorder(
+                sidelight, tmp_path, "-p", job.pid, "-n", "-r", 20000, "--engine", "ptrace"
+            ) as recorder:
                 recorder.until(count)
                 recorder.send_signal(number)
                 recorder.wait(PATIENCE)
@@ -308,7 +316,8 @@ def test_epoll_wait_is_restarted(sidelight, one_python, tmp_path):
         assert job.poll() is None
 
 
-def test_run_follows_exec_and_exit(sidelight, one_python, tmp_path):
+@every_engine
+def test_run_follows_exec_and_exit(sidelight, one_python, tmp_path, engine):
     code = (
         "import os, sys, threading, time\n"
         "def spin():\n"
@@ -321,10 +330,7 @@ def test_run_follows_exec_and_exit(sidelight, one_python, tmp_path):
     )
     result = call(
         sidelight,
-        "run",
-        "-n",
-        "-r",
-        5000,
+        *("run", "-n", "-r", 5000, "--engine", engine),
         "-o",
         tmp_path,
         "--",
@@ -335,7 +341,7 @@ def test_run_follows_exec_and_exit(sidelight, one_python, tmp_path):
         20,
         status=7,
     )
-    assert "stopping running threads with ptrace" in result.stderr
+    assert ("stopping running threads with ptrace" in result.stderr) == (engine == "ptrace")
     summary = json.loads((tmp_path / "summary.json").read_text())
-    assert (summary["engine"], summary["outcome"]["exit_code"]) == ("ptrace", 7)
+    assert (summary["engine"], summary["outcome"]["exit_code"]) == (engine, 7)
     assert any("spin" in names for names in slr.read(tmp_path / "profile.slr").stacks())

@@ -152,8 +152,9 @@ def test_a_real_time_thread_is_left_to_read_and_that_is_said(sidelight, one_pyth
     with Job(one_python, "-c", code) as real_time:
         if real_time.stdout.readline() != b"ready\n":
             pytest.skip("real-time priority is not permitted")
+        options = ["-p", real_time.pid, "--engine", "preempt"]
         recording = record_until(
-            sidelight, tmp_path, lambda it: count(it) >= 10 and notes(it), "-p", real_time.pid
+            sidelight, tmp_path, lambda it: count(it) >= 10 and notes(it), *options
         )
     assert "because they have real-time priority" in notes(recording)[0]
 
@@ -220,7 +221,15 @@ def test_an_unwritable_output_is_found_before_sampling(sidelight, job, tmp_path,
         ("record -p 1 -r nan", '--rate cannot be "nan"'),
         ("record -p 1 -d 5s", '--duration cannot be "5s"'),
         ("record -p 1 -f png", "give one of flamegraph, raw"),
-        ("record -p 1 --engine steam", "give one of auto, preempt, read"),
+        ("record -p 1 --engine steam", "give one of auto, bpf, perf, preempt, read"),
+        ("record -p 1 -e steam", 'there is no event "steam"'),
+        ("record -p 1 -e faults -e page-faults", "-e has page-faults twice"),
+        ("record -p 1 -e cpu-clock:u", "takes no :u"),
+        ("record -p 1 -e faults --engine read", "samples only time"),
+        ("record -p 1 -e faults --idle", "add cpu-clock to -e"),
+        ("record -p 1 --period 5", "add -e, or use --rate"),
+        ("record -p 1 --kernel -r 50000", "at most 20000 samples a second"),
+        ("dump -p 1 -l --engine bpf", "needs a thread that stands still"),
         ("record -p 1 --subprocess", "did you mean --subprocesses?"),
         ("record -p 1 -z", "has no option -z"),
         ("record -p 1 --idle=yes", "--idle takes no value"),

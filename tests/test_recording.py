@@ -171,6 +171,8 @@ def test_both_readers_agree_on_a_real_recording(sidelight, one_python, tmp_path)
     ours = Counter()
     for stack, count in reports.parse_raw(done.stdout).items():
         if stack != "<no frames>":
-            ours[tuple(frame.split(" (")[0] for frame in stack.split(";"))] += count
+            ours[
+                tuple(frame.split(" (")[0].removesuffix("_[k]") for frame in stack.split(";"))
+            ] += count
     assert ours == {names: n for names, n in recording.stacks(slr.RUNNING).items() if names}
-    assert ours["<module>",] and not recording.torn
+    assert any(names[0] == "<module>" for names in ours) and not recording.torn

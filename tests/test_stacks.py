@@ -9,7 +9,8 @@ import pytest
 import slr
 from harness import TARGETS, Recorder, count, record_until, started, wait_for
 
-ENGINES = ["preempt", "read"]
+ENGINES = ["bpf", "preempt", "read"]
+exact_engines = pytest.mark.parametrize("engine", ["bpf", "preempt"])
 PARKED_LINE = 13
 
 
@@ -112,7 +113,10 @@ def test_a_thread_can_wait_and_hold_the_gil(sidelight, python, tmp_path):
     assert holders(recording) == {"sleep_with_gil"}
 
 
-def test_garbage_collection_is_a_frame_of_the_collecting_thread(sidelight, python, tmp_path):
+@exact_engines
+def test_garbage_collection_is_a_frame_of_the_collecting_thread(
+    sidelight, python, tmp_path, engine
+):
     with started(python, "collecting.py", "collect") as job:
         job.await_sleep(busy=1)
         recording = record_until(
@@ -121,9 +125,7 @@ def test_garbage_collection_is_a_frame_of_the_collecting_thread(sidelight, pytho
             lambda so_far: seen(so_far, "<gc>") >= 50,
             "-p",
             job.pid,
-            "-i",
-            "-r",
-            500,
+            *("-i", "-r", 500, "--engine", engine),
         )
     collecting = {names for names in recording.stacks() if "<gc>" in names}
     assert collecting == {("<module>", "collect", "<gc>")}
@@ -162,14 +164,16 @@ def test_a_deeper_stack_keeps_its_leaf_and_marks_the_cut(sidelight, python, tmp_
 
 
 @pytest.mark.parametrize("lifetime", [0.003, 0.00002])
-def test_code_at_a_reused_address_gets_its_own_name(sidelight, python, tmp_path, lifetime):
+@exact_engines
+def test_code_at_a_reused_address_gets_its_own_name(sidelight, python, tmp_path, lifetime, engine):
     with started(python, "recycled_code.py", lifetime) as job:
         # The free-threaded builds leave code to the collector, and so reuse addresses later.
         assert int(job.greeting) < 100 or python.free_threaded
-        recording = record_until(sidelight, tmp_path, 1000, "-p", job.pid, "-r", 2000)
+        options = ["-p", job.pid, "-r", 2000, "--engine", engine]
+        recording = record_until(sidelight, tmp_path, 1000, *options)
     right = 0
     # The first two can come before any sign that code is being replaced; docs/limits.md says so.
-    for sample in recording.samples[2:]:
+    for sample in recording.samples[0 if engine == "bpf" else 2 :]:
         leaf = sample.stack[-1]
         if made := re.fullmatch(r"made_(\d)", leaf.name):
             kind = int(made[1])
@@ -177,13 +181,19 @@ def test_code_at_a_reused_address_gets_its_own_name(sidelight, python, tmp_path,
             assert leaf.first_line == kind // 2 + 1
             right += sample.count
     assert right > 0.8 * count(recording) or lifetime < 0.001
+    assert engine != "bpf" or not any("<unknown>" in names for names in recording.stacks())
 
 
 @pytest.mark.parametrize("origin", ["own", "borrowed"])
-def test_a_subinterpreter_continues_the_stack_of_its_thread(sidelight, python, tmp_path, origin):
+@exact_engines
+def test_a_subinterpreter_continues_the_stack_of_its_thread(
+    sidelight, python, tmp_path, origin, engine
+):
     with started(python, "subinterpreters.py", origin) as job:
-        options = ["-p", job.pid, "-i", "-r", 500]
-        recording = record_until(sidelight, tmp_path, lambda it: seen(it, "inside") >= 25, *options)
+        options = ["-p", job.pid, "-i", "-r", 500, "--engine", engine]
+        recording = record_until(
+            sidelight, tmp_path, lambda it: seen(it, "inside", slr.RUNNING) >= 25, *options
+        )
     stacks = {(s.labels["thread"], s.names[-3:]) for s in recording.samples}
     assert {names for thread, names in stacks if thread == "MainThread"} == {
         ("<module>", "outside")
@@ -214,9 +224,11 @@ def assert_none_impossible(recording):
 
 
 @pytest.mark.parametrize("shape", ["even", "uneven"])
-def test_no_impossible_stack_by_default(sidelight, python, tmp_path, shape):
+@exact_engines
+def test_no_impossible_stack(sidelight, python, tmp_path, shape, engine):
     with started(python, "two_chains.py", shape) as job:
-        recording = record_until(sidelight, tmp_path, 1500, "-p", job.pid, "-r", 2000)
+        options = ["-p", job.pid, "-r", 5000 if engine == "bpf" else 2000, "--engine", engine]
+        recording = record_until(sidelight, tmp_path, 1500, *options)
     assert_none_impossible(recording)
     first = sum(n for names, n in recording.stacks().items() if "a1" in names)
     second = sum(n for names, n in recording.stacks().items() if "b1" in names)

@@ -78,8 +78,33 @@ static int compare_heat(const void *one, const void *other, void *merger)
     return frame_merger_compare(merger, left->frame, right->frame);
 }
 
-void hot_functions_find(struct hot_functions *hot, const struct aggregate *aggregate,
-                        struct view view)
+static bool is_native(const struct tables *tables, frame_id id)
+{
+    const struct frame *frame = &tables->frames.items[id];
+    return frame->kind == FRAME_NATIVE || frame->kind == FRAME_KERNEL ||
+           (frame->kind == FRAME_MARKER &&
+            strcmp(tables_string(tables, frame->name), MARKER_NATIVE_MISSING) == 0);
+}
+
+/* A stack with no Python frame stays as it is. */
+static void charge_callers(struct finder *finder)
+{
+    const struct tables *tables = finder->tables;
+    SCOPED_FREE stack_id *callers = heap_allocate(tables->stacks.count, sizeof *callers);
+    for (stack_id stack = 1; stack < tables->stacks.count; stack++) {
+        struct stack_node node = tables->stacks.items[stack];
+        bool is_python = tables->frames.items[node.frame].kind == FRAME_PYTHON;
+        stack_id caller = callers[node.parent];
+        callers[stack] = is_python || (caller && !is_native(tables, node.frame)) ? stack : caller;
+        if (!callers[stack] || callers[stack] == stack)
+            continue;
+        finder->stack_counts[caller] += finder->stack_counts[stack];
+        finder->stack_counts[stack] = 0;
+    }
+}
+
+static void find(struct hot_functions *hot, const struct aggregate *aggregate, struct view view,
+                 bool charges_callers)
 {
     const struct tables *tables = &aggregate->tables;
     struct finder finder = {
@@ -91,12 +116,15 @@ void hot_functions_find(struct hot_functions *hot, const struct aggregate *aggre
     VECTOR_EACH (tally, &aggregate->tallies)
         if (aggregate_in_view(aggregate, tally, view))
             finder.stack_counts[tally->stack] += tally->count;
+    if (charges_callers)
+        charge_callers(&finder);
     count_self(&finder);
     count_totals(&finder);
 
     *hot = (struct hot_functions){0};
     for (size_t frame = 0; frame < tables->frames.count; frame++)
-        if (finder.functions[frame].total)
+        if (finder.functions[frame].total && (!charges_callers || finder.functions[frame].self ||
+                                              !is_native(tables, (frame_id)frame)))
             VECTOR_PUSH(&hot->all, finder.functions[frame]);
     if (hot->all.count)
         qsort_r(hot->all.items, hot->all.count, sizeof *hot->all.items, compare_heat,
@@ -104,6 +132,27 @@ void hot_functions_find(struct hot_functions *hot, const struct aggregate *aggre
     frame_merger_deinit(&finder.merger);
     free(finder.functions);
     free(finder.stack_counts);
+}
+
+void hot_functions_find(struct hot_functions *hot, const struct aggregate *aggregate,
+                        struct view view)
+{
+    find(hot, aggregate, view, false);
+}
+
+void hot_functions_find_callers(struct hot_functions *hot, const struct aggregate *aggregate,
+                                struct view view)
+{
+    find(hot, aggregate, view, true);
+}
+
+void hot_functions_keep_native(struct hot_functions *hot, const struct tables *tables)
+{
+    size_t kept = 0;
+    VECTOR_EACH (function, &hot->all)
+        if (is_native(tables, function->frame))
+            hot->all.items[kept++] = *function;
+    hot->all.count = kept;
 }
 
 void hot_functions_deinit(struct hot_functions *hot)

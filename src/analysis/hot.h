@@ -17,4 +17,11 @@ struct hot_functions {
 
 void hot_functions_find(struct hot_functions *hot, const struct aggregate *aggregate,
                         struct view view);
+/* The same with the time in native and kernel frames charged to the Python frame above them. */
+void hot_functions_find_callers(struct hot_functions *hot, const struct aggregate *aggregate,
+                                struct view view);
+
+/* Drops the Python functions. */
+void hot_functions_keep_native(struct hot_functions *hot, const struct tables *tables);
+
 void hot_functions_deinit(struct hot_functions *hot);

@@ -97,6 +97,8 @@ static void add_start(struct summary *summary, struct part *part, const struct t
 {
     part->labels = event->labels;
     part->start = event->time;
+    summary->has_unasked_native |=
+        tables_number_label(tables, event->attributes, "unasked_native", 0) != 0;
     part->omits_waiting = tables_number_label(tables, event->attributes, "waiting", 1) == 0;
     const char *rate = tables_label(tables, event->attributes, "rate");
     if (!rate || !text_to_number(rate, &part->rate) || part->rate < 0)

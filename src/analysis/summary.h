@@ -31,6 +31,8 @@ struct summary {
     double rate;              /* Samples a second, or 0 if unknown. Of a merge, the highest. */
     bool omits_waiting;       /* Only running threads were sampled, in some part. */
 
+    bool has_unasked_native; /* Some part has native frames only because they came free. */
+
     uint64_t duration; /* The latest time in the recording. */
     uint64_t kept;     /* Time samples, of any view. */
     VECTOR(struct loss) losses;

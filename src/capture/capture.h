@@ -20,6 +20,7 @@ enum capture_result {
     CAPTURE_EXACT,    /* The thread stood still throughout. */
     CAPTURE_CHECKED,  /* It may have run, and the frames bear each other out. */
     CAPTURE_UNWANTED, /* It was not running, so it was not copied. */
+    CAPTURE_AT_EVENT, /* A single sample, which an event has given, and which is named already. */
     CAPTURE_TORN,
     CAPTURE_STALE, /* Its thread states must be read again. */
 };
@@ -32,8 +33,10 @@ struct capture {
     VECTOR(struct python_thread_state) states;
     bool wants_waiting;
     bool is_strict; /* `read` is only filling in for a missed copy, and must rather give up. */
-    struct native_copy *native; /* If set, an engine that can take the copy does. */
-    uint64_t stack_top;         /* Where its native stack ends, if that is known. */
+    bool is_judged; /* Its activity is settled, since a timer has its time on a CPU. */
+    struct buffer *kernel_stack; /* If set, a sleeper's goes here, as /proc lists it. */
+    struct native_copy *native;  /* If set, an engine that can take the copy does. */
+    uint64_t stack_top;          /* Where its native stack ends, if that is known. */
 
     /*
      * Optional, for reading more than frames. It is called after each copy, before the check that

@@ -12,3 +12,5 @@ sources += files(
   'stack_copy.c',
   'still_copy.c',
 )
+
+subdir('events')

@@ -28,7 +28,7 @@ struct perf_event_attr perf_attributes(const struct perf_event *event)
                                     .exclude_hv = event->scope != SCOPE_ALL};
 }
 
-static enum perf_failure failure_of(int number)
+enum perf_failure perf_failure_of(int number)
 {
     switch (number) {
     case ESRCH:
@@ -46,19 +46,28 @@ static enum perf_failure failure_of(int number)
     }
 }
 
-int perf_open(const struct perf_event_attr *attributes, pid_t tid, enum perf_failure *failure)
+int perf_open_on(const struct perf_event_attr *attributes, pid_t tid, int cpu,
+                 enum perf_failure *failure)
 {
     *failure = PERF_REFUSED;
+    errno = EPERM;
     if (seccomp_denies(CALL_PERF))
         return -1;
     struct perf_event_attr copy = *attributes; /* The kernel may write its own size to it. */
-    int opened = (int)syscall(SYS_perf_event_open, &copy, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
-    *failure = opened < 0 ? failure_of(errno) : PERF_NO_ROOM;
+    int opened = (int)syscall(SYS_perf_event_open, &copy, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    *failure = opened < 0 ? perf_failure_of(errno) : PERF_NO_ROOM;
     struct rlimit files;
     if (opened >= 0 && getrlimit(RLIMIT_NOFILE, &files) == 0 &&
-        (rlim_t)opened + SPARE_DESCRIPTORS >= files.rlim_cur)
+        (rlim_t)opened + SPARE_DESCRIPTORS >= files.rlim_cur) {
         scope_close(&opened);
+        errno = EMFILE;
+    }
     return opened;
+}
+
+int perf_open(const struct perf_event_attr *attributes, pid_t tid, enum perf_failure *failure)
+{
+    return perf_open_on(attributes, tid, -1, failure);
 }
 
 bool perf_is_refused(pid_t pid)
@@ -76,29 +85,47 @@ bool perf_is_refused(pid_t pid)
     return opened < 0 && failure == PERF_REFUSED;
 }
 
-/* inherit_thread, which older headers lack, is bit 35 of the flags that follow read_format. */
-static void keep_to_threads(struct perf_event_attr *attributes)
+/* Flags that older headers lack, by their bits in the word that follows read_format. */
+enum newer_flag {
+    INHERIT_THREAD = 35,
+    REMOVE_ON_EXEC = 36,
+};
+
+static void set_flag(struct perf_event_attr *attributes, enum newer_flag flag)
 {
     char *place = (char *)attributes + offsetof(struct perf_event_attr, read_format) +
                   sizeof attributes->read_format;
     uint64_t flags = 0;
     memcpy(&flags, place, sizeof flags);
-    flags |= 1ULL << 35;
+    flags |= 1ULL << flag;
     memcpy(place, &flags, sizeof flags);
+}
+
+/* Both came with Linux 5.13. */
+static bool has_newer_flags(void)
+{
+    static int answer = -1;
+    if (answer < 0) {
+        struct perf_event_attr trial = perf_attributes(&least_event);
+        trial.disabled = trial.inherit = true;
+        set_flag(&trial, INHERIT_THREAD);
+        enum perf_failure failure;
+        SCOPED_CLOSE int opened = perf_open(&trial, 0, &failure);
+        answer = opened >= 0 || failure != PERF_UNSUPPORTED;
+    }
+    return answer;
 }
 
 bool perf_inherit(struct perf_event_attr *attributes, bool to_children)
 {
     attributes->inherit = true;
-    if (to_children)
-        return true;
-    struct perf_event_attr trial = perf_attributes(&least_event);
-    trial.disabled = trial.inherit = true;
-    keep_to_threads(&trial);
-    enum perf_failure failure;
-    SCOPED_CLOSE int opened = perf_open(&trial, 0, &failure);
-    if (opened < 0 && failure == PERF_UNSUPPORTED)
-        return false;
-    keep_to_threads(attributes);
-    return true;
+    if (!to_children && has_newer_flags())
+        set_flag(attributes, INHERIT_THREAD);
+    return to_children || has_newer_flags();
+}
+
+void perf_end_at_exec(struct perf_event_attr *attributes)
+{
+    if (has_newer_flags())
+        set_flag(attributes, REMOVE_ON_EXEC);
 }

@@ -19,6 +19,12 @@ struct perf_event_attr perf_attributes(const struct perf_event *event);
  */
 int perf_open(const struct perf_event_attr *attributes, pid_t tid, enum perf_failure *failure);
 
+/* The same, for just while the thread is on that CPU. */
+int perf_open_on(const struct perf_event_attr *attributes, pid_t tid, int cpu,
+                 enum perf_failure *failure);
+
+enum perf_failure perf_failure_of(int number);
+
 /* Whether a living thread of the process is closed to every event. */
 bool perf_is_refused(pid_t pid);
 
@@ -27,3 +33,6 @@ bool perf_is_refused(pid_t pid);
  * if they get it against that wish, as they do before Linux 5.13.
  */
 bool perf_inherit(struct perf_event_attr *attributes, bool to_children);
+
+/* From Linux 5.13. Before that, the event goes on in the new program. */
+void perf_end_at_exec(struct perf_event_attr *attributes);

@@ -28,7 +28,6 @@
 #define SOLE_SHARE 0.85
 
 enum {
-    COPIER_STACK_SIZE = 256 << 10,
     PAGE_LIMIT = 96, /* A copy of more would outlast the slice, and cost the job too much. */
     AFAR_PAGE_LIMIT = 24,
     ROUNDS = 2,
@@ -116,30 +115,21 @@ static void *run_copier(void *argument)
     }
 }
 
-/* It does not start if the CPU is outside our cpuset. */
 static struct copier *create_copier(int cpu)
 {
     struct copier *copier = heap_allocate(1, sizeof *copier);
     copier->visit = (struct visit){.snapshot = snapshot_create(), .cpu = cpu};
     atomic_init(&copier->finished, 1);
-    cpu_set_t only;
-    CPU_ZERO(&only);
-    CPU_SET(cpu, &only);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, COPIER_STACK_SIZE);
-    pthread_attr_setaffinity_np(&attributes, sizeof only, &only);
-    copier->started = pthread_create(&copier->thread, &attributes, run_copier, copier) == 0;
-    pthread_attr_destroy(&attributes);
+    copier->started = scheduling_start_pinned(&copier->thread, cpu, run_copier, copier);
     return copier;
 }
 
-static void destroy_copier(struct copier *copier, const cpu_set_t *allowed)
+static void destroy_copier(struct copier *copier)
 {
     if (!copier)
         return;
     if (copier->started) {
-        pthread_setaffinity_np(copier->thread, sizeof *allowed, allowed);
+        scheduling_unpin(copier->thread);
         atomic_store(&copier->state, COPIER_QUITTING);
         futex_wake(&copier->state);
         pthread_join(copier->thread, NULL);
@@ -162,7 +152,7 @@ void preempt_engine_destroy(struct preempt_engine *engine)
     if (!engine)
         return;
     VECTOR_EACH (copier, &engine->copiers)
-        destroy_copier(*copier, &engine->allowed);
+        destroy_copier(*copier);
     VECTOR_DEINIT(&engine->copiers);
     VECTOR_DEINIT(&engine->engaged);
     snapshot_destroy(engine->snapshot);

@@ -2,6 +2,7 @@
 
 enum {
     STACK_LIMIT = 256 << 10,
+    KERNEL_STACK_LIMIT = 8 << 10,
     /* A function that calls nothing may save registers this far below the stack pointer. */
     RED_ZONE = 128,
 };
@@ -27,5 +28,10 @@ void stack_copy_sleeper(struct capture *capture)
     if (!thread_read_place(capture->thread, &pointer, &registers->pc))
         return;
     registers_set(registers, REGISTER_SP, pointer);
+    if (capture->kernel_stack) {
+        char path[48];
+        snprintf(path, sizeof path, "task/%d/stack", capture->thread->tid);
+        process_load(capture->thread->process, path, KERNEL_STACK_LIMIT, capture->kernel_stack);
+    }
     stack_copy(capture);
 }

@@ -10,11 +10,11 @@
 
 const struct means_words doctor_means[MEANS_COUNT] = {
     [MEANS_MEMORY] = {"memory", "Python frames, thread names and variables", true},
-    [MEANS_PTRACE] = {"ptrace", "the native frames of running threads", true},
-    [MEANS_PERF] = {"perf", "the event counts of `stat`"},
-    [MEANS_PERF_KERNEL] = {"perf_kernel", "kernel frames"},
-    [MEANS_KERNEL_SYMBOLS] = {"kernel_symbols", "the names of kernel frames"},
-    [MEANS_BPF] = {"bpf", "all kinds of frame in one instant"},
+    [MEANS_PTRACE] = {"ptrace", "the native frames of running threads, without perf", true},
+    [MEANS_PERF] = {"perf", "events, with -e and `stat`", true},
+    [MEANS_PERF_KERNEL] = {"perf_kernel", "native and kernel frames, with no stop", true},
+    [MEANS_KERNEL_SYMBOLS] = {"kernel_symbols", "the names of kernel frames", true},
+    [MEANS_BPF] = {"bpf", "all kinds of frame in one instant, at the least cost", true},
     [MEANS_CGROUP] = {"cgroup", "the job's memory use and limit"},
 };
 

@@ -98,8 +98,11 @@ static void write_patient(struct json_writer *json, const struct patient *patien
     json_begin_array(json_key(json, "records"));
     if (!patient->problem)
         json_string(json, "python_frames");
-    if (!patient->problem && patient->verdicts[MEANS_PTRACE].permitted)
+    bool has_kernel = !patient->problem && patient->verdicts[MEANS_PERF_KERNEL].permitted;
+    if (has_kernel || (!patient->problem && patient->verdicts[MEANS_PTRACE].permitted))
         json_string(json, "native_frames");
+    if (has_kernel)
+        json_string(json, "kernel_frames");
     json_end_array(json);
     if (patient->examined)
         write_means(json_key(json, "means"), patient);

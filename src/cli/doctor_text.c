@@ -164,7 +164,7 @@ static void add_table(struct page *page, const struct verdict verdicts[static ME
         if (words->used && verdicts[means].detail)
             buffer_format(&page->text, "%29s%s\n", "", verdicts[means].detail);
     }
-    buffer_add_string(&page->text, "  * This release does not record these, permitted or not.\n");
+    buffer_add_string(&page->text, "  * This release does not record this, permitted or not.\n");
 }
 
 static void add_findings(struct page *page, const struct patient *patient)
@@ -177,6 +177,8 @@ static void add_findings(struct page *page, const struct patient *patient)
             page, GREEN,
             patient->is_stand_in
                 ? "Python frames will be recorded if the job is started with `sidelight run --`"
+            : patient->verdicts[MEANS_PERF_KERNEL].permitted
+                ? "Python frames will be recorded, and native and kernel ones with --kernel"
             : patient->verdicts[MEANS_PTRACE].permitted
                 ? "Python frames will be recorded, and native ones with --native"
                 : "Python frames will be recorded");

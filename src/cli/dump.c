@@ -25,8 +25,9 @@ static const struct option_spec option_json = {"json", 'j', NULL, "Write JSON", 
 
 static bool check_core_options(const struct arguments *arguments, struct error *error)
 {
-    const struct option_spec *const live_only[] = {
-        TARGET_OPTIONS, &option_subprocesses, &option_engine, &option_native, &option_plumbing};
+    const struct option_spec *const live_only[] = {TARGET_OPTIONS, &option_subprocesses,
+                                                   &option_engine, &option_native,
+                                                   &option_kernel, &option_plumbing};
     for (size_t i = 0; i < ARRAY_LENGTH(live_only); i++)
         if (arguments_count(arguments, live_only[i]))
             return error_set(error, "--%s does not go with --core; leave out one of them",
@@ -110,6 +111,17 @@ static int run_dump(const struct arguments *arguments)
     if (request.core ? !check_core_options(arguments, &error)
                      : !sampling_parse(&request.sampling, arguments, &error))
         return message_usage(&error);
+    struct engine_wishes *wishes = &request.sampling.recorder.wishes;
+    if (request.options.value_limit &&
+        (wishes->engine == ENGINE_BPF || wishes->engine == ENGINE_PERF)) {
+        error_set(&error,
+                  "--locals needs a thread that stands still, which --engine %s does not give; "
+                  "leave out one of them",
+                  engine_name(wishes->engine));
+        return message_usage(&error);
+    }
+    /* For Python frames alone, `preempt` is as exact and starts sooner. */
+    wishes->needs_still_thread = request.options.value_limit || !wishes->native;
     return request.core ? take_dump(&request)
                         : targets_visit(&request.sampling.targets, take_dump, &request);
 }
@@ -118,10 +130,9 @@ const struct command command_dump = {
     .name = "dump",
     .summary = "Show every thread's stack now, or in a core file",
     .usage = "[OPTIONS] [TARGET | -c FILE]",
-    .description =
-        "Prints where each Python thread is, innermost call first. The job is only\n"
-        "read: none of its code is run, and only --native stops it. The options and the\n"
-        "output are those of `py-spy dump`, followed by why the threads wait.\n",
+    .description = "Prints where each Python thread is, innermost call first. The job is only\n"
+                   "read: none of its code is run, and only --native may stop it. The options and\n"
+                   "the output are those of `py-spy dump`, followed by why the threads wait.\n",
     .examples = "# Where is the one job in sight stuck?\n"
                 "sidelight dump\n"
                 "# With its workers, and the variables of every frame\n"
@@ -134,6 +145,6 @@ const struct command command_dump = {
         (const struct option_spec *const[]){
             TARGET_OPTIONS, &option_core, &option_subprocesses, &option_locals, &option_async,
             &option_json, &option_full_filenames, &option_engine, &option_nonblocking,
-            &option_native, &option_plumbing, &option_type_check, NULL},
+            &option_native, &option_kernel, &option_plumbing, &option_type_check, NULL},
     .run = run_dump,
 };

@@ -22,6 +22,7 @@ struct sighting {
 struct live_dump {
     struct dump *dump;
     struct family family;
+    struct engines engines;
     struct sampler sampler;
     VECTOR(struct sighting *) sightings;
 };
@@ -30,6 +31,7 @@ static void live_dump_deinit(struct live_dump *live)
 {
     sampler_deinit(&live->sampler);
     family_deinit(&live->family);
+    engines_deinit(&live->engines);
     VECTOR_EACH (sighting, &live->sightings) {
         dump_locals_deinit(&(*sighting)->locals);
         dump_thread_deinit(&(*sighting)->thread);
@@ -94,6 +96,8 @@ static bool take_observation(struct live_dump *live, struct subject *subject,
     if (thread->observation.kind == OBSERVED_TORN || capture->result == CAPTURE_STALE)
         return false;
     struct dump_source source = source_of(live, subject, NULL);
+    if (capture->result == CAPTURE_AT_EVENT)
+        source.codes = subject->copied_codes;
     dump_add_frames(&source, thread->observation.stack, &capture->stack, &sighting->locals,
                     &sighting->thread.frames);
     sighting->thread.holds_gil = capture->stack.holds_gil;
@@ -188,16 +192,21 @@ bool dump_live(struct dump *dump, const struct sampling *sampling, struct error 
     family_init(&live.family, &dump->tables);
     live.family.follows_children =
         sampling->targets.subprocesses || sampling->targets.takes_workers;
-    if (sampling->recorder.native)
+    if (!engines_choose(&live.engines, &sampling->recorder.wishes, error))
+        return false;
+    if (live.engines.shortfall.message[0])
+        dump_warn(dump, &live.engines.shortfall);
+    if (live.engines.native)
         live.family.setting.native = native_context_create(&dump->tables);
-    sampler_init(&live.sampler, sampling->recorder.engine, sampling->recorder.native, true, 0);
+    sampler_init(&live.sampler, &live.engines, &dump->tables, true, 0);
     if (!sampling_attach(sampling, &live.family, error))
         return false;
 
     observe(&live);
-    if (live.sampler.fallback_reason && sampling->recorder.native) {
-        error_set(error, "running threads lack their native frames, because %s",
-                  live.sampler.fallback_reason);
+    const char *obstacle =
+        live.engines.events ? live.sampler.events.arming.obstacle : live.sampler.fallback_reason;
+    if (obstacle && live.engines.native) {
+        error_set(error, "running threads lack their native frames, because %s", obstacle);
         dump_warn(dump, error);
     }
     VECTOR_EACH (subject, &live.family.subjects) {

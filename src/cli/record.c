@@ -107,6 +107,7 @@ static bool parse(struct record *record, const struct arguments *arguments, stru
         !choose_format(record, arguments, error))
         return false;
     options->view = sampling_view(sampling);
+    record->request.expects_tear = true;
     const struct format *format = record->request.format;
     sampling->recorder.keeps_source =
         !options->omits_source && (format == &format_slr || format == &format_html);
@@ -242,7 +243,8 @@ static int run_record(const struct arguments *arguments)
     if (record.sampling.targets.program) {
         bool captures = arguments_count(arguments, &option_capture);
         SCOPED_CLOSE int captured = captures ? output_open_scratch("-", &error) : -1;
-        if ((captures && captured < 0) || !open_output(&record, &error))
+        if ((captures && captured < 0) || !sampling_check_engine(&record.sampling, &error) ||
+            !open_output(&record, &error))
             return sampling_failure(&record.sampling, &error);
         return launch_run(&(struct launch_options){record.sampling.targets.program, true, captured},
                           record_launched, &record);
@@ -293,6 +295,9 @@ const struct command command_record = {
                                                    &option_label,
                                                    &option_nonblocking,
                                                    &option_native,
+                                                   &option_kernel,
+                                                   &option_sampled_event,
+                                                   &option_period,
                                                    &option_plumbing,
                                                    &option_type_check,
                                                    &option_capture,

@@ -99,7 +99,7 @@ bool rendering_load(struct rendering *rendering, bool keeps_labels, struct error
         line += length + (line[length] == '\n');
     }
     for (size_t i = 0; i < recording->input_count; i++)
-        if (recording->inputs[i].torn)
+        if (recording->inputs[i].torn && !rendering->expects_tear)
             message_print("warning: %s is cut off or damaged; this covers the part before that",
                           recording->inputs[i].name);
     return loaded;
@@ -192,6 +192,7 @@ bool render_inputs(const struct inputs *inputs, const struct render_request *req
         return false;
     SCOPED(rendering_deinit) struct rendering rendering;
     rendering_init(&rendering, inputs, &request->filter);
+    rendering.expects_tear = request->expects_tear;
     rendering.writes_to_terminal = isatty(fileno(output->stream));
     return render(&rendering, request, output->stream, totals, error) &&
            output_commit(output, error);

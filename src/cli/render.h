@@ -15,6 +15,7 @@ struct render_request {
     struct format_options options;
     const char *view; /* Its name. NULL is that of `options`, if the recording has time samples. */
     struct filter filter;
+    bool expects_tear; /* The failure that left it has been told of. */
 };
 
 struct render_totals {
@@ -51,7 +52,7 @@ struct rendering {
     struct recording recording; /* First, so that a pointer to it is one to the whole. */
     uint64_t size;
     uint64_t quiet_until;
-    bool writes_to_terminal;
+    bool writes_to_terminal, expects_tear;
 };
 
 void rendering_init(struct rendering *rendering, const struct inputs *inputs,

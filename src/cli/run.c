@@ -79,7 +79,8 @@ static bool write_reports(const struct run *run, struct render_totals *totals, s
     for (size_t i = 0; i < ARRAY_LENGTH(reports); i++) {
         SCOPED_FREE char *path = heap_format("%s/%s", run->folder, reports[i].name);
         SCOPED(output_deinit) struct output output = {0};
-        struct render_request request = {reports[i].format, {.view = VIEW_CPU}};
+        struct render_request request = {
+            reports[i].format, {.view = VIEW_CPU}, .expects_tear = true};
         if (!output_open(&output, path, error) ||
             !render_recording(run->recording, run->recording_path, &request, &output, totals,
                               error))
@@ -142,6 +143,8 @@ static int run_run(const struct arguments *arguments)
         return EXIT_USAGE;
     }
     run.sampling.recorder.subprocesses = run.sampling.recorder.heading.waiting = true;
+    struct engine_wishes *wishes = &run.sampling.recorder.wishes;
+    wishes->native_if_free = wishes->kernel_if_free = wishes->keeps_time = true;
     run.sampling.recorder.keeps_source = !arguments_count(arguments, &option_no_source);
 
     if (sampling_find(&run.sampling) != EXIT_DONE || !prepare_folder(&run, pattern, &error)) {
@@ -158,8 +161,9 @@ const struct command command_run = {
     .summary = "Run a job unchanged, and record all of its processes",
     .usage = "[OPTIONS] -- COMMAND",
     .description = "Runs the command and samples every thread of every Python process below it,\n"
-                   "running or waiting. DIR/profile.slr is written as the job goes, and\n"
-                   "DIR/report.html and DIR/summary.json when it ends.\n"
+                   "running or waiting; with BPF or perf, native and kernel frames and other\n"
+                   "programs too. DIR/profile.slr is written as the job goes, and DIR/report.html\n"
+                   "and DIR/summary.json when it ends.\n"
                    "\n"
                    "The job keeps its input, output and environment. Signals are passed on to it,\n"
                    "and its exit status is ours. If profiling fails, the job still runs.\n"
@@ -172,7 +176,8 @@ const struct command command_run = {
     .options = (const struct option_spec *const[]){&option_folder, &option_no_source, &option_rate,
                                                    &option_async, &option_engine, &option_label,
                                                    &option_nonblocking, &option_native,
-                                                   &option_plumbing, NULL},
+                                                   &option_kernel, &option_sampled_event,
+                                                   &option_period, &option_plumbing, NULL},
     .takes_program = true,
     .run = run_run,
 };

@@ -11,6 +11,8 @@
 #include "cli/message.h"
 #include "target/command_line.h"
 
+#define LONGEST_PERIOD 1e12
+
 enum {
     DEFAULT_RATE = 100,
     HIGHEST_RATE = 1000000,
@@ -30,8 +32,15 @@ const struct option_spec option_label = {"label", 0, "KEY=VALUE",
 const struct option_spec option_nonblocking = {"nonblocking", 0, NULL,
                                                "Never stop the job with ptrace", NULL};
 const struct option_spec option_native = {
-    "native", 'n', NULL, "Add native frames and threads; running threads are stopped with ptrace",
+    "native", 'n', NULL, "Add native frames and threads; without BPF or perf, that takes ptrace",
     NULL};
+const struct option_spec option_kernel = {"kernel", 0, NULL,
+                                          "As --native, with the kernel's frames too", NULL};
+const struct option_spec option_sampled_event = {
+    "event", 'e', "EVENT[,EVENT]", "Sample these events instead of time; may be repeated",
+    perf_event_name_at};
+const struct option_spec option_period = {
+    "period", 0, "COUNT", "With -e, a sample for every COUNT events, instead of at the rate", NULL};
 const struct option_spec option_plumbing = {
     "plumbing", 0, NULL, "As --native, with the interpreter's own frames around each call", NULL};
 /* py-spy's. We always check that a frame's code is a code object. */
@@ -39,8 +48,8 @@ const struct option_spec option_type_check = {"type-check", 0, NULL, NULL, NULL}
 
 static bool add_label(struct sampling *sampling, const char *text, struct error *error)
 {
-    static const char *const reserved[] = {LABEL_PID, LABEL_PROCESS, LABEL_TID, LABEL_THREAD_ID,
-                                           LABEL_THREAD};
+    static const char *const reserved[] = {LABEL_PID,       LABEL_PROCESS, LABEL_TID,
+                                           LABEL_THREAD_ID, LABEL_THREAD,  LABEL_EVENT};
     const char *equals = strchr(text, '=');
     if (!equals || equals == text)
         return error_set(error, "--label cannot be \"%s\"; write KEY=VALUE", text);
@@ -55,6 +64,69 @@ static bool add_label(struct sampling *sampling, const char *text, struct error 
     return true;
 }
 
+static bool parse_engine(struct engine_wishes *wishes, const struct arguments *arguments,
+                         double rate, struct error *error)
+{
+    size_t engine = ENGINE_AUTO;
+    if (!arguments_choice(arguments, &option_engine, &engine, error))
+        return false;
+    *wishes = (struct engine_wishes){(enum engine)engine, rate,
+                                     .kernel = arguments_count(arguments, &option_kernel),
+                                     .may_stop = !arguments_count(arguments, &option_nonblocking)};
+    wishes->native = arguments_count(arguments, &option_plumbing)                   ? NATIVE_ALL
+                     : wishes->kernel || arguments_count(arguments, &option_native) ? NATIVE_CALLED
+                                                                                    : NATIVE_NONE;
+    if (engine == ENGINE_PTRACE && !wishes->may_stop)
+        return error_set(error, "--nonblocking rules out --engine ptrace; leave out one of them");
+    bool needs_events = engine == ENGINE_BPF || engine == ENGINE_PERF || wishes->kernel ||
+                        arguments_count(arguments, &option_sampled_event);
+    return !needs_events || rate <= HIGHEST_EVENT_RATE ||
+           error_set(error,
+                     "the bpf and perf engines, which --kernel and -e need too, take at most %d "
+                     "samples a second; lower --rate",
+                     HIGHEST_EVENT_RATE);
+}
+
+static bool parse_events(struct sampling *sampling, const struct arguments *arguments,
+                         struct error *error)
+{
+    struct engine_wishes *wishes = &sampling->recorder.wishes;
+    perf_event_list *events = &sampling->events;
+    VECTOR_EACH (given, &arguments->options)
+        if (given->spec == &option_sampled_event && !perf_events_parse(events, given->value, error))
+            return false;
+    double period = 0;
+    if (!arguments_number(arguments, &option_period, 1, LONGEST_PERIOD, &period, error))
+        return false;
+    bool has_clock = false;
+    bool has_other = false;
+    VECTOR_EACH (event, events) {
+        has_clock |= perf_event_is_clock(event);
+        has_other |= !perf_event_is_clock(event);
+        if (perf_event_is_clock(event) && event->scope != SCOPE_ALL)
+            return error_set(error,
+                             "time is sampled in user space and the kernel alike, so %s takes no "
+                             "%s; leave it out",
+                             event->name, perf_event_modifier(event->scope));
+        for (const struct perf_event *earlier = events->items; earlier < event; earlier++)
+            if (strcmp(earlier->name, event->name) == 0 && earlier->scope == event->scope)
+                return error_set(error, "-e has %s twice; give it once", event->name);
+    }
+    if (period && !has_other)
+        return error_set(error, "--period counts events other than time; add -e, or use --rate");
+    if (has_other && wishes->engine > ENGINE_PERF)
+        return error_set(error, "--engine %s samples only time; leave out --engine or -e",
+                         engine_name(wishes->engine));
+    if (has_other && !has_clock &&
+        (arguments_count(arguments, &option_idle) || arguments_count(arguments, &option_async)))
+        return error_set(
+            error, "--idle and --async are about time; add cpu-clock to -e, or leave them out");
+    wishes->events = events->items;
+    wishes->event_count = has_other ? events->count : 0;
+    wishes->period = (uint64_t)period;
+    return true;
+}
+
 bool sampling_parse(struct sampling *sampling, const struct arguments *arguments,
                     struct error *error)
 {
@@ -64,22 +136,14 @@ bool sampling_parse(struct sampling *sampling, const struct arguments *arguments
             return false;
 
     struct recorder_options *options = &sampling->recorder;
-    size_t engine = ENGINE_AUTO;
     options->heading.rate = DEFAULT_RATE;
     if (!arguments_number(arguments, &option_rate, 0.01, HIGHEST_RATE, &options->heading.rate,
                           error) ||
-        !arguments_choice(arguments, &option_engine, &engine, error) ||
+        !parse_engine(&options->wishes, arguments, options->heading.rate, error) ||
+        !parse_events(sampling, arguments, error) ||
         !targets_parse(&sampling->targets, TARGETS_TO_SAMPLE, arguments, error))
         return false;
-    options->native = arguments_count(arguments, &option_plumbing) ? NATIVE_ALL
-                      : arguments_count(arguments, &option_native) ? NATIVE_CALLED
-                                                                   : NATIVE_NONE;
-    sampling->targets.selector.any_program = options->native && !sampling->targets.program;
-    bool may_stop = !arguments_count(arguments, &option_nonblocking);
-    if (engine == ENGINE_PTRACE && !may_stop)
-        return error_set(error, "--nonblocking rules out --engine ptrace; leave out one of them");
-    options->engine =
-        engine == ENGINE_AUTO && options->native && may_stop ? ENGINE_PTRACE : (enum engine)engine;
+    sampling->targets.selector.any_program = options->wishes.native && !sampling->targets.program;
     options->subprocesses = sampling->targets.subprocesses;
     options->tasks = arguments_count(arguments, &option_async);
     options->heading.waiting = options->tasks || arguments_count(arguments, &option_idle);
@@ -125,10 +189,25 @@ int sampling_find(struct sampling *sampling)
             sampling->title = command_line_of(&process, true);
     }
     sampling->recorder.heading.title = sampling->title ? sampling->title : "";
-    if (status == EXIT_DONE && sampling->recorder.engine == ENGINE_PTRACE && !targets->as_py_spy)
+    return status;
+}
+
+bool sampling_check_engine(const struct sampling *sampling, struct error *error)
+{
+    const struct engine_wishes *wishes = &sampling->recorder.wishes;
+    SCOPED(engines_deinit) struct engines trial = {0};
+    bool can_fail =
+        wishes->engine == ENGINE_BPF || wishes->engine == ENGINE_PERF || wishes->event_count;
+    return !can_fail || engines_choose(&trial, wishes, error);
+}
+
+void sampling_announce(const struct sampling *sampling, const struct engines *engines)
+{
+    if (engines->shortfall.message[0])
+        message_warn(engines->shortfall.message);
+    if (engines->main == ENGINE_PTRACE && !sampling->targets.as_py_spy)
         message_print("stopping running threads with ptrace, which can cut a large write short; "
                       "--nonblocking never does");
-    return status;
 }
 
 bool sampling_has_several(const struct sampling *sampling)
@@ -142,6 +221,7 @@ void sampling_deinit(struct sampling *sampling)
     VECTOR_EACH (label, &sampling->labels)
         free((char *)label->key);
     VECTOR_DEINIT(&sampling->labels);
+    VECTOR_DEINIT(&sampling->events);
     targets_deinit(&sampling->targets);
     identity_deinit(&sampling->identity);
     free(sampling->title);

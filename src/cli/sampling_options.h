@@ -6,7 +6,8 @@
 #include "recorder/recorder.h"
 
 extern const struct option_spec option_rate, option_gil, option_idle, option_async, option_engine,
-    option_label, option_native, option_plumbing, option_nonblocking, option_type_check;
+    option_label, option_native, option_kernel, option_sampled_event, option_period,
+    option_plumbing, option_nonblocking, option_type_check;
 
 /* All zeroes may be deinitialised. */
 struct sampling {
@@ -15,6 +16,7 @@ struct sampling {
     bool gil_only;
 
     VECTOR(struct journal_label) labels;
+    perf_event_list events;
     char *title;
     struct identity identity; /* What all the targets share. */
 };
@@ -26,6 +28,12 @@ void sampling_deinit(struct sampling *sampling);
 
 /* For a recording: as targets_find, unless there is a program, and fills in title and identity. */
 MUST_CHECK int sampling_find(struct sampling *sampling);
+
+/* For before a launch: fails if the engine or an event that was named cannot be had. */
+MUST_CHECK bool sampling_check_engine(const struct sampling *sampling, struct error *error);
+
+/* Says what the engines cannot give, and if they stop the job. */
+void sampling_announce(const struct sampling *sampling, const struct engines *engines);
 
 /* Whether stacks should say which process they are from. */
 bool sampling_has_several(const struct sampling *sampling);

@@ -41,10 +41,12 @@ static bool session_init(struct session *session, const struct sampling *samplin
                                 .signals = -1,
                                 .exit_watch = -1,
                                 .first_directory = -1};
-    recorder_init(&session->recorder, &sampling->recorder);
+    if (!recorder_init(&session->recorder, &sampling->recorder, error))
+        return false;
     struct family *family = &session->recorder.family;
     if (!(launch ? adopt_job(session, sampling, error) : sampling_attach(sampling, family, error)))
         return false;
+    sampling_announce(sampling, &session->recorder.engines);
     if (!launch && family->subjects.count) {
         const struct process *first = &family->subjects.items[0]->process;
         session->exit_watch = exit_watch_open(first->pid);
@@ -181,6 +183,8 @@ bool session_finish(struct session *session, struct error *error)
     session->running = false;
     if (session->recorder.tasks.refusal.message[0])
         message_print("%s", session->recorder.tasks.refusal.message);
+    if (session->recorder.warning.message[0])
+        message_warn(session->recorder.warning.message);
     const struct family *family = &session->recorder.family;
     if (family->has_had_threads && family->refusal.message[0])
         message_warn(family->refusal.message);

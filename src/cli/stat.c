@@ -16,6 +16,7 @@
 #include "cli/stat_writers.h"
 #include "target/command_line.h"
 #include "target/exit_watch.h"
+#include "target/permission/probes.h"
 #include "target/sight.h"
 
 #define LONGEST_DURATION_SECONDS 1e9
@@ -133,7 +134,7 @@ static void leave_out_refusers(struct targets *targets, struct tally *tally)
                   others);
     else
         error_set(&error, "left out process %d, which we may not count", refuser);
-    tally_explain_refusal(refuser, false, &error);
+    probe_advise(refuser, MEANS_PERF, &error);
     tally_warn(tally, "%s", error.message);
     targets->found.count = kept;
 }

@@ -140,6 +140,7 @@ static int top_with(struct top *top, const struct launch *launch)
     struct view view = sampling_view(&top->sampling);
     /* The header counts the threads that wait, too. */
     top->sampling.recorder.heading.waiting = true;
+    top->sampling.recorder.wishes.kernel_if_free = top->sampling.recorder.wishes.native;
     SCOPED(session_destroy)
     struct session *session = session_create(&top->sampling, launch, &error);
     if (!session)
@@ -208,11 +209,11 @@ const struct command command_top = {
                 "sidelight top\n"
                 "# A snapshot of a job and its workers every ten seconds, into a log\n"
                 "sidelight top -s -p 1234 --delay 10 >> top.log\n",
-    .options = (const struct option_spec *const[]){TARGET_OPTIONS, &option_rate, &option_delay,
-                                                   &option_subprocesses, &option_idle, &option_gil,
-                                                   &option_full_filenames, &option_engine,
-                                                   &option_nonblocking, &option_native,
-                                                   &option_plumbing, &option_type_check, NULL},
+    .options =
+        (const struct option_spec *const[]){
+            TARGET_OPTIONS, &option_rate, &option_delay, &option_subprocesses, &option_idle,
+            &option_gil, &option_full_filenames, &option_engine, &option_nonblocking,
+            &option_native, &option_kernel, &option_plumbing, &option_type_check, NULL},
     .takes_program = true,
     .run = run_top,
 };

@@ -17,7 +17,8 @@ void frame_text_add(struct buffer *out, const struct tables *tables, frame_id fr
                     enum line_detail lines, bool full_filenames)
 {
     const struct frame *shown = &tables->frames.items[frame];
-    const char *file = frame_shown_file(tables, shown, full_filenames);
+    const char *file =
+        shown->kind == FRAME_KERNEL ? "" : frame_shown_file(tables, shown, full_filenames);
     uint32_t line = frame_shown_line(shown, lines);
     buffer_add_string(out, tables_string(tables, shown->name));
     if (*file && line)

@@ -120,11 +120,17 @@ static void write_processes(struct json_writer *json, const struct tables *table
     json_end_array(json);
 }
 
+/* `hot` of a `run` means the same whatever the privilege that it had. */
 static void write_hot(struct json_writer *json, const struct aggregate *aggregate, struct view view,
-                      bool full_filenames)
+                      bool only_native, bool full_filenames)
 {
     SCOPED(hot_functions_deinit) struct hot_functions hot = {0};
-    hot_functions_find(&hot, aggregate, view);
+    if (aggregate->summary.has_unasked_native && !only_native)
+        hot_functions_find_callers(&hot, aggregate, view);
+    else
+        hot_functions_find(&hot, aggregate, view);
+    if (only_native)
+        hot_functions_keep_native(&hot, &aggregate->tables);
     json_begin_array(json);
     for (size_t i = 0; i < MIN(hot.all.count, HOT_LIMIT); i++) {
         const struct hot_function *function = &hot.all.items[i];
@@ -183,7 +189,9 @@ void summary_json_write(struct json_writer *json, const struct aggregate *aggreg
     if (view_unit(view) != UNIT_SAMPLES)
         json_string(json_key(json, "unit"), view_unit_name(view));
     json_end_object(json);
-    write_hot(json_key(json, "hot"), aggregate, view, full_filenames);
+    write_hot(json_key(json, "hot"), aggregate, view, false, full_filenames);
+    if (aggregate->summary.has_unasked_native)
+        write_hot(json_key(json, "hot_native"), aggregate, view, true, full_filenames);
     waits_write_json(json, aggregate, full_filenames);
     json_null(json_key(json, "memory"));
     write_findings(json_key(json, "findings"), aggregate);

@@ -86,7 +86,8 @@ struct sink {
  */
 
 /* unix_ns; rate (per second); engine; sidelight (its version); waiting (1 if threads that were not
- * running were sampled too, else 0); title. It has the recording's labels. */
+ * running were sampled too, else 0); title; unasked_native (1, if so). It has the recording's
+ * labels. */
 #define EVENT_START "start"
 /* ppid; runtime ("python 3.12.3"), if known. It comes again on exec and once the runtime is known.
  */

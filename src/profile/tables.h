@@ -27,6 +27,8 @@ enum frame_kind {
     FRAME_OTHER = 5, /* Code in a language that another tool's file does not give away. */
 };
 
+#define MARKER_NATIVE_MISSING "<native frames missing>"
+
 enum frame_flag {
     FRAME_LIBRARY = 1 << 0, /* The standard library or an installed package, not the job's code. */
     FRAME_INLINED = 1 << 1,

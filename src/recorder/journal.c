@@ -109,6 +109,8 @@ void journal_begin_segment(struct journal *journal, struct family *family)
     attributes = tables_add_label(tables, attributes, "engine", heading->engine);
     attributes = tables_add_label(tables, attributes, "sidelight", SIDELIGHT_VERSION);
     attributes = tables_add_number_label(tables, attributes, "waiting", heading->waiting);
+    if (heading->unasked_native)
+        attributes = tables_add_number_label(tables, attributes, "unasked_native", 1);
     attributes = tables_add_label(tables, attributes, "title", heading->title);
     write_event(journal, journal->start, journal->labels, EVENT_START, attributes);
 
@@ -120,9 +122,20 @@ void journal_begin_segment(struct journal *journal, struct family *family)
     }
 }
 
+static void write_timed(struct journal *journal, struct journal_thread *thread)
+{
+    if (!thread->timed.count)
+        return;
+    thread->timed.labels = thread->labels;
+    journal->sink.sample(journal->sink.context, &thread->timed);
+    journal->kept += thread->timed.count;
+    thread->timed.count = 0;
+}
+
 void journal_turn_sample(struct journal *journal, struct journal_thread *thread,
                          struct observation next, uint64_t now)
 {
+    write_timed(journal, thread);
     uint64_t count = journal->ticks - thread->first_tick;
     if (thread->open.kind == OBSERVED_STACK && count) {
         struct sample sample = {.time = thread->first_time - journal->start,
@@ -178,7 +191,8 @@ static void take_observation(struct journal *journal, struct subject *subject,
     struct observation seen = thread->observation;
     struct observation open = thread->journal.open;
     journal->unwritten_losses[LOST_TORN] += seen.kind == OBSERVED_TORN;
-    if (seen.kind == OBSERVED_STACK) {
+    /* A thread with events may be gone, and its name with it, before we get their samples. */
+    if (seen.kind == OBSERVED_STACK || thread->armed) {
         thread->journal.name_is_due = true;
         if (thread->journal.name_looks < EAGER_NAME_LOOKS || (cut && !thread->journal.is_named))
             label_thread(journal, subject, thread, now);
@@ -186,6 +200,53 @@ static void take_observation(struct journal *journal, struct subject *subject,
     if (cut || seen.kind != open.kind || seen.stack != open.stack || seen.flags != open.flags ||
         seen.wait != open.wait)
         journal_turn_sample(journal, &thread->journal, seen, now);
+}
+
+static void write_event_sample(struct journal *journal, struct journal_thread *thread,
+                               struct sample sample, const struct event_observation *seen)
+{
+    char name[EVENT_NAME_SIZE + 2];
+    snprintf(name, sizeof name, "%s%s", seen->event->name, perf_event_modifier(seen->event->scope));
+    sample.labels = tables_add_label(journal->tables, thread->labels, LABEL_EVENT, name);
+    sample.metric = METRIC_EVENT;
+    sample.weight = seen->weight;
+    write_timed(journal, thread);
+    journal->sink.sample(journal->sink.context, &sample);
+    journal->kept++;
+}
+
+void journal_add_event(struct journal *journal, struct subject *subject,
+                       struct subject_thread *thread, const struct event_observation *seen,
+                       uint64_t now)
+{
+    struct journal_thread *own = &thread->journal;
+    if (!own->labels)
+        label_thread(journal, subject, thread, now);
+    /* A thread's samples are in order of time, so this parts the wait before from that after. */
+    if (own->open.kind == OBSERVED_STACK && journal->ticks > own->first_tick)
+        journal_turn_sample(journal, own, own->open, now);
+    uint64_t earliest = MAX(own->last_event_time, journal->last_tick);
+    own->last_event_time = MIN(MAX(seen->time, earliest), now);
+    struct sample sample = {.time = own->last_event_time - journal->start,
+                            .count = 1,
+                            .weight = journal->interval,
+                            .stack = seen->observation.stack,
+                            .metric = METRIC_TIME,
+                            .flags = seen->observation.flags};
+    if (seen->event) {
+        write_event_sample(journal, own, sample, seen);
+        return;
+    }
+    struct sample *timed = &own->timed;
+    if (timed->count && timed->stack == sample.stack && timed->flags == sample.flags &&
+        sample.time - timed->time - timed->duration < journal->interval * 3 / 2) {
+        timed->count++;
+        timed->weight += sample.weight;
+        timed->duration = sample.time - timed->time;
+    } else {
+        write_timed(journal, own);
+        *timed = sample;
+    }
 }
 
 static void count_subject(struct journal *journal, struct subject *subject, uint64_t now)
@@ -206,10 +267,14 @@ static void count_subject(struct journal *journal, struct subject *subject, uint
 
 static void count_losses(struct journal *journal, uint64_t now)
 {
-    static const char *const names[LOSS_REASONS] = {[LOST_LATE] = COUNTER_LOST_PREFIX "late",
-                                                    [LOST_TORN] = COUNTER_LOST_PREFIX "torn",
-                                                    [LOST_TASKS] =
-                                                        COUNTER_LOST_PREFIX "too_many_tasks"};
+    static const char *const names[LOSS_REASONS] = {
+        [LOST_LATE] = COUNTER_LOST_PREFIX "late",
+        [LOST_TORN] = COUNTER_LOST_PREFIX "torn",
+        [LOST_TASKS] = COUNTER_LOST_PREFIX "too_many_tasks",
+        [LOST_RING_FULL] = COUNTER_LOST_PREFIX "ring_full",
+        [LOST_UNJOINED] = COUNTER_LOST_PREFIX "unjoined",
+        [LOST_TOO_DEEP] = COUNTER_LOST_PREFIX "too_deep",
+    };
     for (size_t reason = 0; reason < LOSS_REASONS; reason++) {
         if (journal->unwritten_losses[reason])
             write_counter(journal, now, journal->labels, names[reason],

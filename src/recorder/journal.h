@@ -6,12 +6,16 @@
  */
 #pragma once
 
+#include "capture/perf_events.h"
 #include "recorder/family.h"
 
 enum loss_reason {
     LOST_LATE,
     LOST_TORN,
     LOST_TASKS, /* There was no time to read them all. */
+    LOST_RING_FULL,
+    LOST_UNJOINED, /* The thread ran on before its Python frames were copied. */
+    LOST_TOO_DEEP, /* For an interrupt. The thread's next samples are taken at ticks. */
     LOSS_REASONS,
 };
 
@@ -25,6 +29,7 @@ struct journal_heading {
     const char *engine;
     double rate;
     bool waiting;
+    bool unasked_native;
     bool attached;                      /* The job was running before us. */
     const struct journal_label *labels; /* The user's. */
     size_t label_count;
@@ -66,6 +71,20 @@ void journal_tick(struct journal *journal, struct family *family, uint64_t now, 
 /* Writes the open sample, which ends with the last tick, and opens `next` with the one at `now`. */
 void journal_turn_sample(struct journal *journal, struct journal_thread *thread,
                          struct observation next, uint64_t now);
+
+/* What a thread was doing at an event of its own. */
+struct event_observation {
+    struct observation observation;
+    uint64_t time;
+    const struct perf_event *event; /* NULL for time on a CPU. */
+    uint64_t weight;                /* Of another event: how many it stands for. */
+    bool lacks_python;              /* The stack says so. */
+};
+
+/* Takes in one from since the last tick. The next is at `now`. */
+void journal_add_event(struct journal *journal, struct subject *subject,
+                       struct subject_thread *thread, const struct event_observation *seen,
+                       uint64_t now);
 
 /* Writes all that is open. */
 void journal_end_segment(struct journal *journal, struct family *family, uint64_t now);

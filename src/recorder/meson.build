@@ -1,4 +1,7 @@
 sources += files(
+  'arming.c',
+  'engines.c',
+  'event_sampler.c',
   'family.c',
   'journal.c',
   'recorder.c',

@@ -16,21 +16,28 @@
 /* A sleep takes longer than this to come back from. */
 #define SHORTEST_SLEEP (5 * MICROSECOND)
 
+/* Between ticks that only collect what the timers have sampled. */
+#define RESTING_INTERVAL (10 * MILLISECOND)
+
 /* The tables are emptied at this size, which keeps our memory flat. */
 #define SEGMENT_SIZE (2 * MIB)
 
-void recorder_init(struct recorder *recorder, const struct recorder_options *options)
+bool recorder_init(struct recorder *recorder, const struct recorder_options *options,
+                   struct error *error)
 {
     *recorder = (struct recorder){.options = *options, .segment_limit = SEGMENT_SIZE};
-    recorder->options.heading.engine =
-        engine_name(options->engine == ENGINE_AUTO ? ENGINE_PREEMPT : options->engine);
     tables_init(&recorder->tables);
     family_init(&recorder->family, &recorder->tables);
     recorder->family.follows_children = options->subprocesses;
     recorder->family.setting.reads_identities = true;
-    if (options->native)
+    if (!engines_choose(&recorder->engines, &options->wishes, error))
+        return false;
+    recorder->options.heading.engine = engine_name(recorder->engines.main);
+    recorder->options.heading.unasked_native = recorder->engines.native && !options->wishes.native;
+    if (recorder->engines.native)
         recorder->family.setting.native = native_context_create(&recorder->tables);
-    recorder->family.setting.may_reuse_looks = options->engine == ENGINE_READ;
+    recorder->family.setting.may_reuse_looks = recorder->engines.main == ENGINE_READ;
+    return true;
 }
 
 void recorder_deinit(struct recorder *recorder)
@@ -40,6 +47,7 @@ void recorder_deinit(struct recorder *recorder)
     journal_deinit(&recorder->journal);
     family_deinit(&recorder->family);
     tables_deinit(&recorder->tables);
+    engines_deinit(&recorder->engines);
 }
 
 void recorder_stop(struct recorder *recorder)
@@ -55,7 +63,31 @@ static bool flush(struct recorder *recorder, struct error *error)
     return !recorder->output.flush || recorder->output.flush(recorder->output.sink.context, error);
 }
 
-static void turn_segment(struct recorder *recorder, uint64_t now)
+struct collection {
+    struct journal *journal;
+    uint64_t now;
+};
+
+static void write_observation(void *context, struct subject *subject, struct subject_thread *thread,
+                              const struct event_observation *seen)
+{
+    const struct collection *collection = context;
+    journal_add_event(collection->journal, subject, thread, seen, collection->now);
+}
+
+static void collect_events(struct recorder *recorder, struct sampler *sampler, uint64_t now)
+{
+    if (!recorder->engines.events)
+        return;
+    event_sampler_drain(&sampler->events, write_observation,
+                        &(struct collection){&recorder->journal, now});
+    for (size_t reason = 0; reason < LOSS_REASONS; reason++) {
+        recorder->journal.unwritten_losses[reason] += sampler->events.losses[reason];
+        sampler->events.losses[reason] = 0;
+    }
+}
+
+static void turn_segment(struct recorder *recorder, struct sampler *sampler, uint64_t now)
 {
     task_sampler_end_segment(&recorder->journal, &recorder->family, now);
     journal_end_segment(&recorder->journal, &recorder->family, now);
@@ -63,6 +95,7 @@ static void turn_segment(struct recorder *recorder, uint64_t now)
         recorder->output.end_segment(recorder->output.sink.context);
     VECTOR_EACH (subject, &recorder->family.subjects)
         subject_forget_names(*subject);
+    event_sampler_forget_names(&sampler->events);
     if (recorder->family.setting.native)
         native_context_forget_names(recorder->family.setting.native);
     tables_deinit(&recorder->tables);
@@ -72,17 +105,39 @@ static void turn_segment(struct recorder *recorder, uint64_t now)
 }
 
 /* The stacks that are alive come back at the first tick of a segment, so they do not count. */
-static void bound_tables(struct recorder *recorder, uint64_t now)
+static void bound_tables(struct recorder *recorder, struct sampler *sampler, uint64_t now)
 {
     size_t size = tables_size(&recorder->tables);
     if (!recorder->segment_limit)
         recorder->segment_limit = MAX(SEGMENT_SIZE, 2 * size);
     else if (size > recorder->segment_limit)
-        turn_segment(recorder, now);
+        turn_segment(recorder, sampler, now);
+}
+
+static void note_event_faults(struct recorder *recorder, struct event_sampler *events, uint64_t now)
+{
+    if (events->kernel && kernel_frames_are_hidden(events->kernel))
+        journal_note(&recorder->journal, now, "kernel_symbols",
+                     "Kernel frames have no names, because /proc/kallsyms hides its addresses from "
+                     "us; `sidelight doctor` gives the fix.");
+    if (!events->arming.obstacle)
+        return;
+    error_set(&recorder->warning,
+              "some threads were not sampled by the %s engine, and lack their %s, because %s",
+              recorder->options.heading.engine,
+              recorder->engines.others.count ? "events" : "native and kernel frames",
+              events->arming.obstacle);
+    SCOPED_FREE char *text = heap_format("S%s.", recorder->warning.message + 1);
+    if (recorder->engines.native || recorder->engines.others.count)
+        journal_note(&recorder->journal, now, "events_not_opened", text);
+    else
+        recorder->warning.message[0] = '\0';
+    events->arming.obstacle = NULL;
 }
 
 static void note_fallback(struct recorder *recorder, struct sampler *sampler, uint64_t now)
 {
+    note_event_faults(recorder, &sampler->events, now);
     if (!sampler->fallback_reason)
         return;
     SCOPED_FREE char *text =
@@ -130,13 +185,18 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
     for (;;) {
         uint64_t now = clock_now();
         struct tick tick = ticker_next(&ticker, now);
+        bool rests = journal->interval < RESTING_INTERVAL && sampler_may_rest(sampler, now);
+        tick.due = rests ? MAX(tick.due, journal->last_tick + RESTING_INTERVAL) : tick.due;
         now = wait_until(recorder, MIN(tick.due, end), now);
+        if (rests)
+            ticker = ticker_start(now, journal->interval);
         if (atomic_load(&recorder->stopping))
             return RECORDER_STOPPED;
         if (tick.due >= end)
             return RECORDER_TIME_UP;
 
         enum journal_cut cut = now < flush_due ? CUT_NONE : now < sleepers_due ? CUT_DUE : CUT_ALL;
+        collect_events(recorder, sampler, now);
         family_look(&recorder->family, now);
         sampler_observe(sampler, &recorder->family, now, !tick.skipped);
         note_missed(recorder, sampler, now);
@@ -146,7 +206,7 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
         sources_tick(&recorder->sources);
         if (family_has_ended(&recorder->family))
             return RECORDER_JOB_ENDED;
-        bound_tables(recorder, now);
+        bound_tables(recorder, sampler, now);
         if (cut == CUT_NONE)
             continue;
 
@@ -170,14 +230,18 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
         native_context_limit_patience(recorder->family.setting.native, interval / 4);
     scheduling_ask_for_slice(RECORDER_SLICE);
     SCOPED(sampler_deinit) struct sampler sampler;
-    sampler_init(&sampler, options->engine, options->native, options->heading.waiting, interval);
+    sampler_init(&sampler, &recorder->engines, &recorder->tables, options->heading.waiting,
+                 interval);
 
     if (options->keeps_source)
         output.sink =
             sources_init(&recorder->sources, &recorder->journal, &recorder->family, output.sink);
     journal_init(&recorder->journal, &recorder->tables, output.sink, options->heading, interval);
     journal_begin_segment(&recorder->journal, &recorder->family);
-    if (options->engine == ENGINE_PTRACE)
+    if (recorder->engines.shortfall.message[0])
+        journal_note(&recorder->journal, clock_now(), "not_permitted",
+                     recorder->engines.shortfall.message);
+    if (recorder->engines.main == ENGINE_PTRACE)
         journal_note(&recorder->journal, clock_now(), "ptrace",
                      "Running threads were stopped with ptrace for each sample, which can cut a "
                      "large write short.");
@@ -185,6 +249,7 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
         flush(recorder, error) ? sample(recorder, &sampler, error) : RECORDER_FAILED;
 
     uint64_t now = clock_now();
+    collect_events(recorder, &sampler, now);
     note_fallback(recorder, &sampler, now);
     task_sampler_end_segment(&recorder->journal, &recorder->family, now);
     journal_end_segment(&recorder->journal, &recorder->family, now);

@@ -19,8 +19,7 @@ struct recorder_output {
 
 struct recorder_options {
     struct journal_heading heading; /* The engine's name is filled in. */
-    enum engine engine;
-    enum native_detail native;
+    struct engine_wishes wishes;
     uint64_t duration; /* 0 for no limit. */
     bool subprocesses;
     bool keeps_source;
@@ -37,6 +36,7 @@ enum recorder_end {
 /* It refers to itself, so it stays where it was initialised. */
 struct recorder {
     struct recorder_options options;
+    struct engines engines;
     struct tables tables;
     struct family family; /* Add the targets before running. */
     struct journal journal;
@@ -44,13 +44,16 @@ struct recorder {
     struct sources sources;
     struct recorder_output output;
     size_t segment_limit;
+    struct error warning; /* After recorder_run: why some threads had no events, or empty. */
 
     /* For other threads. */
     atomic_uint stopping;
     atomic_uint_least64_t kept, lost; /* Samples, as of the last flush. */
 };
 
-void recorder_init(struct recorder *recorder, const struct recorder_options *options);
+/* Fails as engines_choose does, and may be deinitialised then. */
+MUST_CHECK bool recorder_init(struct recorder *recorder, const struct recorder_options *options,
+                              struct error *error);
 void recorder_deinit(struct recorder *recorder);
 
 /* Samples until the end. `error` is set for RECORDER_FAILED. Once only. */

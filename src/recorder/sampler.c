@@ -4,11 +4,14 @@
 
 #include "base/clock.h"
 #include "recorder/waits.h"
-#include "runtime/join.h"
 
 #define SHORTEST_PATIENCE (2 * MILLISECOND)
 #define LONGEST_PATIENCE (20 * MILLISECOND)
 #define SINGLE_STOP_PATIENCE (200 * MILLISECOND)
+#define SINGLE_SAMPLE_POLL (200 * MICROSECOND)
+
+/* New threads come in company, so ticks stay prompt for this long after one. */
+#define REST_DELAY SECOND
 
 /* From a look to the copy, at the least. */
 #define WAKE_TIME (20 * MICROSECOND)
@@ -19,27 +22,20 @@
 /* After this long since the look, as when we have been stopped, the pid may be another's. */
 #define LOOK_LIFETIME MILLISECOND
 
-#define ROOT_FRAME_SIZE 256
-
 #define AUDIT_LENGTH 400 /* Expected samples. */
 #define LONGEST_GAP 3    /* Intervals. Ticks come at random in theirs, so up to two apart. */
 #define DISTRUST_TIME (30 * SECOND)
 
-const char *engine_name(size_t engine)
-{
-    static const char *const names[] = {"auto", "preempt", "read", "ptrace"};
-    return engine < ARRAY_LENGTH(names) ? names[engine] : NULL;
-}
-
-void sampler_init(struct sampler *sampler, enum engine engine, enum native_detail native,
+void sampler_init(struct sampler *sampler, const struct engines *engines, struct tables *tables,
                   bool wants_waiting, uint64_t interval)
 {
     *sampler =
-        (struct sampler){.wants_waiting = wants_waiting, .native = native, .interval = interval};
+        (struct sampler){.wants_waiting = wants_waiting, .engines = engines, .interval = interval};
+    event_sampler_init(&sampler->events, engines, tables, interval);
     read_engine_init(&sampler->read);
-    if (engine == ENGINE_PTRACE)
+    if (engines->at_ticks == ENGINE_PTRACE)
         sampler->ptrace = ptrace_engine_create();
-    else if (engine != ENGINE_READ)
+    else if (engines->at_ticks != ENGINE_READ)
         sampler->preempt = preempt_engine_create();
 }
 
@@ -48,7 +44,9 @@ void sampler_deinit(struct sampler *sampler)
     preempt_engine_destroy(sampler->preempt);
     ptrace_engine_destroy(sampler->ptrace);
     read_engine_deinit(&sampler->read);
+    event_sampler_deinit(&sampler->events);
     buffer_deinit(&sampler->copy.stack);
+    buffer_deinit(&sampler->kernel_stack);
     VECTOR_DEINIT(&sampler->active);
     sampler->preempt = NULL;
     sampler->ptrace = NULL;
@@ -73,7 +71,9 @@ static void choose_active(struct sampler *sampler, const struct family *family, 
     VECTOR_EACH (subject, &family->subjects) {
         VECTOR_EACH (due, &(*subject)->due) {
             struct capture *capture = &(*due)->capture;
-            if (capture->thread->stat.state != 'R' && !may_wake(sampler, capture->thread, delay))
+            if (capture->result != CAPTURE_PENDING ||
+                (capture->thread->stat.state != 'R' &&
+                 (capture->is_judged || !may_wake(sampler, capture->thread, delay))))
                 continue;
             const char *obstacle = now < (*due)->audit.distrusted_until
                                        ? "the scheduler did not let us onto their CPUs in time"
@@ -135,15 +135,14 @@ static size_t confirm(struct sampler *sampler, const struct subject *subject,
 static stack_id join_native(struct sampler *sampler, struct subject *subject,
                             struct capture *capture, struct python_naming_request *request)
 {
-    struct native_context *context = subject->setting->native;
-    struct join join = {
-        context, &subject->space, native_unwind(context, &subject->space, &sampler->copy),
-        subject->state == SUBJECT_PYTHON ? &subject->runtime : NULL, sampler->native == NATIVE_ALL};
+    struct join join =
+        subject_unwind(subject, &sampler->copy, sampler->engines->native == NATIVE_ALL);
     if (sampler->copy.is_taken)
-        capture->stack_top = join.native.is_whole
-                                 ? join.native.frames[join.native.count - 1].top + ROOT_FRAME_SIZE
-                                 : 0;
-    return join_stacks(&join, request, &capture->stack);
+        capture->stack_top = native_stack_top(&join.native);
+    stack_id node = join_stacks(&join, request, &capture->stack);
+    return sampler->copy.is_taken ? kernel_frames_add_listed(request->tables, node,
+                                                             buffer_string(&sampler->kernel_stack))
+                                  : node;
 }
 
 static struct observation name(struct sampler *sampler, struct subject *subject,
@@ -159,12 +158,13 @@ static struct observation name(struct sampler *sampler, struct subject *subject,
     struct python_stack *stack = &capture->stack;
     stack->running_since = capture->activity == ACTIVITY_WAITING ? 0 : sampler->last_look;
     struct python_naming_request request = {subject->codes, subject->setting->tables,
-                                            .memo = sampler->native ? NULL : &thread->memo};
+                                            .memo =
+                                                sampler->engines->native ? NULL : &thread->memo};
     bool doubted = request.memo ? python_memo_refresh(request.memo, subject->codes, stack)
                                 : stack->count && python_codes_refresh(subject->codes, stack);
     request.confirmed = doubted ? confirm(sampler, subject, capture) : stack->count;
-    stack_id named = sampler->native ? join_native(sampler, subject, capture, &request)
-                                     : python_name_stack(&request, stack);
+    stack_id named = sampler->engines->native ? join_native(sampler, subject, capture, &request)
+                                              : python_name_stack(&request, stack);
     /* Where the thread may have run, a frame that makes no sense is a sign of tearing. */
     if (request.unnamed && capture->result != CAPTURE_EXACT)
         return (struct observation){OBSERVED_TORN};
@@ -193,9 +193,11 @@ static uint64_t patience(const struct sampler *sampler)
 /* For what `preempt` has left. */
 static void capture_from_here(struct sampler *sampler, struct capture *capture, uint64_t now)
 {
-    look_again(sampler, capture->thread, now);
-    if (!capture_judge(capture))
-        return;
+    if (!capture->is_judged) {
+        look_again(sampler, capture->thread, now);
+        if (!capture_judge(capture))
+            return;
+    }
     if (sampler->ptrace) {
         /* On a crowded machine it needs a turn on a CPU to stop, and it will stop in any case. */
         uint64_t wait = sampler->interval ? LONGEST_PATIENCE : SINGLE_STOP_PATIENCE;
@@ -217,9 +219,15 @@ static void observe(struct sampler *sampler, struct subject *subject, struct sub
                     uint64_t now)
 {
     struct capture *capture = &thread->capture;
+    if (capture->result == CAPTURE_AT_EVENT)
+        return;
     sampler->copy.is_taken = false;
+    buffer_truncate(&sampler->kernel_stack, 0);
     if (capture->result == CAPTURE_PENDING)
         capture_from_here(sampler, capture, now);
+    else if (capture->is_judged && capture->result != CAPTURE_UNWANTED &&
+             capture->activity == ACTIVITY_RUNNING)
+        capture->activity = ACTIVITY_QUEUED;
     thread->observation = name(sampler, subject, thread);
     waits_explain_sleeper(subject, thread);
     if (subject->setting->native && native_context_gave_stopgap(subject->setting->native))
@@ -232,16 +240,87 @@ static void observe(struct sampler *sampler, struct subject *subject, struct sub
         subject_retry(subject, thread, capture->result == CAPTURE_STALE);
 }
 
-void sampler_observe(struct sampler *sampler, struct family *family, uint64_t now, bool on_time)
+/* Its timer samples it while it is on a CPU, which leaves us its waiting. */
+static void leave_to_timer(struct sampler *sampler, struct subject *subject,
+                           struct subject_thread *thread, uint64_t now)
 {
-    VECTOR_EACH (subject, &family->subjects) {
-        VECTOR_EACH (due, &(*subject)->due) {
-            (*due)->capture.result = CAPTURE_PENDING;
-            (*due)->capture.is_strict = false;
-            (*due)->capture.wants_waiting = sampler->wants_waiting;
-            (*due)->capture.native = sampler->native ? &sampler->copy : NULL;
+    struct arming *arming = &sampler->events.arming;
+    struct capture *capture = &thread->capture;
+    bool may_have_timer = arming_tend(arming, subject, thread, now);
+    if (!sampler->engines->samples_time) {
+        capture->is_judged = true;
+        capture->result = CAPTURE_UNWANTED;
+    }
+    if (!sampler->engines->samples_time || !may_have_timer)
+        return;
+    look_again(sampler, capture->thread, now);
+    capture_judge(capture);
+    bool is_running = sampler->interval ? capture->activity == ACTIVITY_RUNNING
+                                        : capture->activity != ACTIVITY_WAITING;
+    capture->is_judged = arming_keep_timer(arming, thread, is_running, now);
+    if (capture->is_judged && is_running && sampler->interval)
+        capture->result = CAPTURE_UNWANTED;
+}
+
+static void take_single_sample(void *context, struct subject *subject,
+                               struct subject_thread *thread, const struct event_observation *seen)
+{
+    (void)subject;
+    struct python_stack *sampled = &((struct sampler *)context)->events.sample.python;
+    struct python_stack spare = thread->capture.stack;
+    /* Where the Python frames have got away, the next round tries again. */
+    bool is_whole =
+        !seen->lacks_python || !((struct sampler *)context)->engines->events->sees_python;
+    thread->observation = is_whole ? seen->observation : (struct observation){OBSERVED_TORN};
+    thread->capture.stack = *sampled;
+    thread->capture.result = CAPTURE_AT_EVENT;
+    thread->capture.activity = ACTIVITY_RUNNING;
+    *sampled = spare;
+}
+
+/* A thread that has gone to sleep meanwhile is read like any other sleeper. */
+static void await_single_samples(struct sampler *sampler, uint64_t now)
+{
+    struct arming *arming = &sampler->events.arming;
+    for (bool waits = arming->all.count; waits && clock_now() < now + SINGLE_STOP_PATIENCE;) {
+        clock_sleep_until(clock_now() + SINGLE_SAMPLE_POLL);
+        event_sampler_drain(&sampler->events, take_single_sample, sampler);
+        waits = false;
+        VECTOR_EACH (armed, &arming->all) {
+            struct capture *capture = &(*armed)->thread->capture;
+            waits |= (*armed)->events.count && capture->result == CAPTURE_PENDING &&
+                     thread_read_stat(capture->thread, &capture->thread->stat) &&
+                     capture->thread->stat.state == 'R';
         }
     }
+    VECTOR_EACH (armed, &arming->all)
+        (*armed)->thread->capture.is_judged = false;
+    arming_deinit(arming);
+}
+
+static void prepare(struct sampler *sampler, struct subject *subject, uint64_t now)
+{
+    const struct engines *engines = sampler->engines;
+    VECTOR_EACH (departed, &subject->departed)
+        arming_release(&sampler->events.arming, *departed);
+    VECTOR_EACH (due, &subject->due) {
+        struct capture *capture = &(*due)->capture;
+        capture->result = CAPTURE_PENDING;
+        capture->is_strict = capture->is_judged = false;
+        capture->wants_waiting = sampler->wants_waiting;
+        capture->native = engines->native ? &sampler->copy : NULL;
+        capture->kernel_stack = engines->sleepers_kernel ? &sampler->kernel_stack : NULL;
+        if (engines->events)
+            leave_to_timer(sampler, subject, *due, now);
+    }
+}
+
+void sampler_observe(struct sampler *sampler, struct family *family, uint64_t now, bool on_time)
+{
+    VECTOR_EACH (subject, &family->subjects)
+        prepare(sampler, *subject, now);
+    if (sampler->engines->events && !sampler->interval)
+        await_single_samples(sampler, now);
     if (sampler->preempt) {
         sampler->active.count = 0;
         choose_active(sampler, family, now);
@@ -254,9 +333,17 @@ void sampler_observe(struct sampler *sampler, struct family *family, uint64_t no
     VECTOR_EACH (subject, &family->subjects) {
         VECTOR_EACH (due, &(*subject)->due) {
             observe(sampler, *subject, *due, now);
-            if (sampler->interval)
-                audit(sampler, *due, now, on_time);
+            if (!sampler->interval || (*due)->capture.is_judged)
+                continue;
+            audit(sampler, *due, now, on_time);
+            sampler->last_needed = now;
         }
     }
     waits_explain_queued(family, now, sampler->interval);
+}
+
+bool sampler_may_rest(const struct sampler *sampler, uint64_t now)
+{
+    return sampler->engines->events && !sampler->wants_waiting &&
+           now - MAX(sampler->last_needed, sampler->events.arming.last_armed) > REST_DELAY;
 }

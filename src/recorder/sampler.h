@@ -4,28 +4,11 @@
 #include "capture/preempt_engine.h"
 #include "capture/ptrace_engine.h"
 #include "capture/read_engine.h"
-#include "recorder/family.h"
-
-enum engine {
-    ENGINE_AUTO,
-    ENGINE_PREEMPT,
-    ENGINE_READ,
-    ENGINE_PTRACE,
-};
-
-/* Which native frames a stack has. */
-enum native_detail {
-    NATIVE_NONE,
-    NATIVE_CALLED, /* Without those that start the interpreter or only pass on its calls. */
-    NATIVE_ALL,
-};
-
-/* By the enum's values, then NULL. */
-const char *engine_name(size_t engine);
+#include "recorder/event_sampler.h"
 
 struct sampler {
     bool wants_waiting;
-    enum native_detail native;
+    const struct engines *engines;
     uint64_t interval; /* Between samples; 0 for a single one. */
     /* Set when running threads had to be left to `read`: the words that follow "because". */
     const char *fallback_reason;
@@ -33,21 +16,27 @@ struct sampler {
     uint64_t missed;
     bool starved; /* Set when even `read` missed some. */
 
-    uint64_t last_look;
+    uint64_t last_look, last_needed;
     struct preempt_engine *preempt; /* At most one of these two is set. */
     struct ptrace_engine *ptrace;
+    struct event_sampler events; /* In use if the engines have `events`. */
     struct native_copy copy;
+    struct buffer kernel_stack;
     struct read_engine read;
     VECTOR(struct capture *) active;
 };
 
-/* Call these three from the same thread. */
-void sampler_init(struct sampler *sampler, enum engine engine, enum native_detail native,
+/* Call these three from the same thread. The engines and the family must outlive it. */
+void sampler_init(struct sampler *sampler, const struct engines *engines, struct tables *tables,
                   bool wants_waiting, uint64_t interval);
 void sampler_deinit(struct sampler *sampler);
 
 /*
- * Sets the `observation` of the due threads. The family was looked at, at `now`, just before.
+ * Sets the `observation` of the due threads. The family was looked at, at `now`, just before. A
+ * thread that a timer has is observed only while it waits, unless this is a single sample.
  * `on_time` says that no tick was skipped since the last call.
  */
 void sampler_observe(struct sampler *sampler, struct family *family, uint64_t now, bool on_time);
+
+/* Whether timers have taken all the samples lately, so that ticks only collect them. */
+bool sampler_may_rest(const struct sampler *sampler, uint64_t now);

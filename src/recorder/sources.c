@@ -112,10 +112,15 @@ void sources_tick(struct sources *sources)
     if (!sources->reader)
         return;
     /* A sample is written when it ends, which may be with its process. */
-    VECTOR_EACH (subject, &sources->family->subjects)
-        VECTOR_EACH (thread, &(*subject)->due)
-            if (!is_asked(sources, (*thread)->journal.open.stack))
-                ask(sources, *subject, (*thread)->journal.open.stack);
+    VECTOR_EACH (subject, &sources->family->subjects) {
+        VECTOR_EACH (thread, &(*subject)->due) {
+            const struct journal_thread *held = &(*thread)->journal;
+            if (!is_asked(sources, held->open.stack))
+                ask(sources, *subject, held->open.stack);
+            if (held->timed.count && !is_asked(sources, held->timed.stack))
+                ask(sources, *subject, held->timed.stack);
+        }
+    }
     write_pieces(sources, 0);
 }
 

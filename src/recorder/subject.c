@@ -101,7 +101,8 @@ static void leave_program(struct subject *subject)
     python_thread_names_deinit(&subject->names);
     subject->names = (struct python_thread_names){0};
     python_codes_destroy(subject->codes);
-    subject->codes = NULL;
+    python_codes_destroy(subject->copied_codes);
+    subject->codes = subject->copied_codes = NULL;
     address_space_deinit(&subject->space);
 }
 
@@ -172,8 +173,9 @@ static void probe(struct subject *subject, uint64_t now)
     if (subject->state != SUBJECT_PYTHON)
         return;
     const struct subject_setting *setting = subject->setting;
-    subject->codes = python_codes_create(&subject->runtime, setting->tables,
-                                         (struct python_files){&subject->process, has_file});
+    struct python_files files = {&subject->process, has_file};
+    subject->codes = python_codes_create(&subject->runtime, setting->tables, files);
+    subject->copied_codes = python_codes_create(&subject->runtime, setting->tables, files);
     subject->must_bind = true;
 }
 
@@ -379,10 +381,21 @@ bool subject_thread_name(struct subject *subject, const struct subject_thread *t
     return thread->tid == subject->process.pid;
 }
 
+struct join subject_unwind(struct subject *subject, const struct native_copy *copy,
+                           bool shows_plumbing)
+{
+    struct native_context *context = subject->setting->native;
+    return (struct join){context, &subject->space, native_unwind(context, &subject->space, copy),
+                         subject->state == SUBJECT_PYTHON ? &subject->runtime : NULL,
+                         shows_plumbing};
+}
+
 void subject_forget_names(struct subject *subject)
 {
-    if (subject->codes)
+    if (subject->codes) {
         python_codes_clear(subject->codes);
+        python_codes_clear(subject->copied_codes);
+    }
     VECTOR_EACH (thread, &subject->sampled)
         subject_retry(subject, *thread, false);
 }

@@ -3,7 +3,7 @@
 
 #include "capture/capture.h"
 #include "profile/records.h"
-#include "runtime/python/naming.h"
+#include "runtime/join.h"
 #include "runtime/python/thread_names.h"
 #include "target/identity.h"
 
@@ -38,6 +38,8 @@ struct subject_thread {
     bool is_bound;
     bool outdated; /* It must be sampled even if it has not run. */
 
+    struct armed_thread *armed; /* For arming.h, or NULL. */
+
     struct preempt_audit {
         double expected, seen; /* Samples on a CPU. */
         uint64_t runtime;      /* The thread's counter, as of the last audit. */
@@ -48,6 +50,8 @@ struct subject_thread {
         labels_id labels;
         struct observation open; /* What it has been doing since `first_tick`. */
         uint64_t first_tick, first_time;
+        struct sample timed; /* Equal samples of its timer, yet to be written; or a count of 0. */
+        uint64_t last_event_time;
         uint32_t name_looks;
         bool name_is_due, is_named;
     } journal;
@@ -69,6 +73,7 @@ struct subject {
     /* While the state is SUBJECT_PYTHON. */
     struct python_runtime runtime;
     struct python_codes *codes;
+    struct python_codes *copied_codes; /* For the copies that are made at events. */
     subject_thread_list sampled; /* The newest first, and those with no Python before the rest. */
     struct address_space space;
 
@@ -122,6 +127,10 @@ void subject_retry(struct subject *subject, struct subject_thread *thread, bool 
  * Python, the kernel's. */
 bool subject_thread_name(struct subject *subject, const struct subject_thread *thread,
                          struct buffer *name);
+
+/* What joins the copy with Python frames, until the next call. It needs the setting's `native`. */
+struct join subject_unwind(struct subject *subject, const struct native_copy *copy,
+                           bool shows_plumbing);
 
 /* Call when the tables have been emptied. */
 void subject_forget_names(struct subject *subject);

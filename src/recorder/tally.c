@@ -43,16 +43,6 @@ void tally_warn(struct tally *tally, const char *format, ...)
     VECTOR_PUSH(&tally->warnings, heap_copy_string(text));
 }
 
-void tally_explain_refusal(pid_t pid, bool kernel, struct error *error)
-{
-    struct error ignored;
-    SCOPED(verdict_deinit) struct verdict verdict = {0};
-    SCOPED(process_deinit) struct process process;
-    if (process_init(&process, pid, &ignored) &&
-        probe_means(&process, kernel ? MEANS_PERF_KERNEL : MEANS_PERF, &verdict, &ignored))
-        diagnosis_advise(&verdict.diagnosis, error);
-}
-
 /* Returns whether the kernel's accounts have the event. */
 static bool read_accounts(const struct perf_event *event, const struct usage *usage,
                           uint64_t *value)
@@ -176,11 +166,11 @@ static void warn_of_obstacles(struct tally *tally, const struct opening *opening
     struct error error;
     if (opening->refuser) {
         error_set(&error, "perf events are refused, so only what /proc keeps is counted");
-        tally_explain_refusal(opening->refuser, false, &error);
+        probe_advise(opening->refuser, MEANS_PERF, &error);
         tally_warn(tally, "%s", error.message);
     } else if (opening->kernel_refused) {
         error_set(&error, "perf may count in user space only (:u)");
-        tally_explain_refusal(accounts_living(&tally->accounts), true, &error);
+        probe_advise(accounts_living(&tally->accounts), MEANS_PERF_KERNEL, &error);
         tally_warn(tally, "%s", error.message);
     }
     if (opening->without_room)

@@ -27,9 +27,6 @@ void tally_deinit(struct tally *tally);
 
 void tally_warn(struct tally *tally, const char *format, ...) PRINTF_LIKE(2);
 
-/* Appends to the error why perf, or with `kernel` its kernel side, is closed to us, and the fix. */
-void tally_explain_refusal(pid_t pid, bool kernel, struct error *error);
-
 /* With `at_exec`, perf counts from the process's next exec. It lifts our limit on open files. */
 void tally_begin(struct tally *tally, const perf_event_list *events, bool at_exec);
 

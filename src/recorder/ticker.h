@@ -20,3 +20,6 @@ struct tick {
 
 struct ticker ticker_start(uint64_t now, uint64_t interval);
 struct tick ticker_next(struct ticker *ticker, uint64_t now);
+
+/* Any number will do for the first `*state`. */
+uint64_t ticker_random(uint64_t *state);

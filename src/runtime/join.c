@@ -18,6 +18,12 @@ struct weave {
     bool owes_marker; /* For a cut. */
 };
 
+uint64_t native_stack_top(const struct native_stack *stack)
+{
+    const uint64_t root_frame_size = 256;
+    return stack->is_whole ? stack->frames[stack->count - 1].top + root_frame_size : 0;
+}
+
 static const char *name_of(const struct tables *tables, frame_id frame)
 {
     return tables_string(tables, tables->frames.items[frame].name);

@@ -11,8 +11,6 @@
 #include "runtime/native/native_stack.h"
 #include "runtime/python/naming.h"
 
-#define MARKER_NATIVE_MISSING "<native frames missing>"
-
 struct join {
     struct native_context *context;
     struct address_space *space;
@@ -20,6 +18,9 @@ struct join {
     const struct python_runtime *runtime; /* NULL if the process has no Python. */
     bool shows_plumbing;                  /* The interpreter's own frames around each call. */
 };
+
+/* How far up the thread's stack is worth copying, or 0 if these frames do not tell. */
+uint64_t native_stack_top(const struct native_stack *stack);
 
 /* As python_name_stack, with no memo. `python` may be empty, and gets any anchors that it lacks. */
 stack_id join_stacks(const struct join *join, struct python_naming_request *request,

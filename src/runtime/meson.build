@@ -8,6 +8,7 @@ libraries += [
 
 sources += files(
   'join.c',
+  'kernel/kernel_frames.c',
   'native/address_space.c',
   'native/code_rule.c',
   'native/cython.c',

@@ -118,10 +118,12 @@ static void drop_unmapped(struct address_space *space)
     space->used.count = kept;
     kept = 0;
     VECTOR_EACH (module, &space->modules) {
-        if (map_get(&mapped, (*module)->serial))
+        if (map_get(&mapped, (*module)->serial)) {
             space->modules.items[kept++] = *module;
-        else
-            destroy_module(*module);
+            continue;
+        }
+        space->changed_at = (*module)->is_read ? clock_now() : space->changed_at;
+        destroy_module(*module);
     }
     space->modules.count = kept;
 }

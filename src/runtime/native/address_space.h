@@ -37,6 +37,7 @@ struct address_space {
     VECTOR(struct code_module *) used; /* Since the last check. */
     struct perf_map *perf_map;
     uint64_t round, refresh_due;
+    uint64_t changed_at; /* When a module that had been used was last found to be gone. */
 };
 
 void address_space_deinit(struct address_space *space);

@@ -19,10 +19,15 @@ enum {
     TEXT_LINE_TABLE
 };
 
-static size_t head_size(const struct python_layout *layout)
+size_t python_code_head_size(const struct python_layout *layout)
 {
     int32_t size = layout->code_bytecode >= 0 ? layout->code_bytecode : layout->code_line_table + 8;
     return MIN((size_t)size, HEAD_LIMIT);
+}
+
+int32_t python_code_name_field(const struct python_layout *layout)
+{
+    return layout->code_qualified_name >= 0 ? layout->code_qualified_name : layout->code_name;
 }
 
 static uint64_t field(struct reader *head, int32_t offset, size_t size)
@@ -92,9 +97,9 @@ bool python_code_read(struct python_code *code, const struct python_runtime *run
     const struct python_layout *layout = &runtime->layout;
     *code = (struct python_code){.address = address, .bytecode_size = INT32_MAX};
     uint8_t bytes[HEAD_LIMIT];
-    struct reader head =
-        reader_over(bytes, memory_read_some(runtime->memory, address, bytes, head_size(layout)));
-    code->identity = hash_head(layout, &head);
+    struct reader head = reader_over(
+        bytes, memory_read_some(runtime->memory, address, bytes, python_code_head_size(layout)));
+    code->identity = code->head_hash = hash_head(layout, &head);
     code->first_line = (uint32_t)field(&head, layout->code_first_line, 4);
     code->first_traceable = INT64_MIN;
     if (layout->code_bytecode >= 0) {
@@ -105,9 +110,7 @@ bool python_code_read(struct python_code *code, const struct python_runtime *run
     if (head.failed || !is_code(runtime, field(&head, layout->object_type, 8), code_type))
         return false;
 
-    bool qualified = layout->code_qualified_name >= 0;
-    uint64_t name_object =
-        field(&head, qualified ? layout->code_qualified_name : layout->code_name, 8);
+    uint64_t name_object = field(&head, python_code_name_field(layout), 8);
     bool unique = field(&head, layout->code_version, 4) != 0;
     struct python_code_witness *witnesses = code->witnesses;
     struct python_text table;
@@ -158,7 +161,8 @@ void python_code_check(const struct python_runtime *runtime, const struct python
         const struct python_code_witness *witnesses = codes[i]->witnesses;
         for (size_t t = 0; t < PYTHON_CODE_TEXTS && witnesses[t].length; t++)
             texts[i][t] = add_range(ranges, &used, witnesses[t].address, witnesses[t].length, room);
-        heads[i] = add_range(ranges, &used, codes[i]->address, head_size(&runtime->layout), room);
+        heads[i] = add_range(ranges, &used, codes[i]->address,
+                             python_code_head_size(&runtime->layout), room);
     }
     memory_gather(runtime->memory, ranges, used);
 

@@ -17,6 +17,7 @@ struct python_code {
 
     /* A hash of the fields that never change and, unless one of them is unique, of the texts. */
     uint64_t identity;
+    uint64_t head_hash; /* Of those fields alone. It is set even where reading fails. */
     struct python_code_witness {
         uint64_t address;
         uint32_t length;
@@ -31,6 +32,10 @@ bool python_code_read(struct python_code *code, const struct python_runtime *run
                       uint64_t address, uint64_t *code_type, struct buffer *name,
                       struct buffer *file);
 void python_code_deinit(struct python_code *code);
+
+/* How much of the object is read, and where in that the name is that we show. */
+size_t python_code_head_size(const struct python_layout *layout);
+int32_t python_code_name_field(const struct python_layout *layout);
 
 /* Sets `same[i]` for up to PYTHON_CODE_CHECK_LIMIT objects, with few system calls. */
 void python_code_check(const struct python_runtime *runtime, const struct python_code *const *codes,

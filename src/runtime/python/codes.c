@@ -101,7 +101,9 @@ static string_id short_file(struct python_codes *codes, string_id file)
     return found;
 }
 
-static void load(struct python_codes *codes, struct entry *entry)
+/* `runtime` may see a copy of the process. */
+static void load_from(struct python_codes *codes, struct entry *entry,
+                      const struct python_runtime *runtime)
 {
     uint64_t address = entry->code.address;
     struct buffer name = {0};
@@ -109,7 +111,7 @@ static void load(struct python_codes *codes, struct entry *entry)
     entry_deinit(entry);
     entry->serial = ++codes->serials;
     entry->readable =
-        python_code_read(&entry->code, codes->runtime, address, &codes->code_type, &name, &file);
+        python_code_read(&entry->code, runtime, address, &codes->code_type, &name, &file);
     if (entry->readable) {
         entry->frame = (struct frame){.kind = FRAME_PYTHON, .first_line = entry->code.first_line};
         entry->frame.name = tables_add_bytes(codes->tables, name.data, name.length);
@@ -122,9 +124,27 @@ static void load(struct python_codes *codes, struct entry *entry)
     buffer_deinit(&file);
 }
 
-static struct entry *find(const struct python_codes *codes, uint64_t address)
+static void load(struct python_codes *codes, struct entry *entry)
 {
-    uint32_t place = map_get(&codes->by_address, address);
+    load_from(codes, entry, codes->runtime);
+}
+
+/* Addresses are even, so the two kinds of key never meet. */
+static uint64_t key_of(const struct python_frame *frame)
+{
+    return frame->identity ? frame->identity : frame->code;
+}
+
+static struct entry *add_entry(struct python_codes *codes, const struct python_frame *frame)
+{
+    VECTOR_PUSH(&codes->entries, (struct entry){.code.address = frame->code});
+    map_set(&codes->by_address, key_of(frame), (uint32_t)codes->entries.count);
+    return &codes->entries.items[codes->entries.count - 1];
+}
+
+static struct entry *find(const struct python_codes *codes, uint64_t key)
+{
+    uint32_t place = map_get(&codes->by_address, key);
     return place ? &codes->entries.items[place - 1] : NULL;
 }
 
@@ -218,9 +238,7 @@ bool python_codes_refresh(struct python_codes *codes, const struct python_stack 
             continue;
         struct entry *entry = find(codes, address);
         if (!entry) {
-            VECTOR_PUSH(&codes->entries, (struct entry){.code.address = address});
-            map_set(&codes->by_address, address, (uint32_t)codes->entries.count);
-            entry = &codes->entries.items[codes->entries.count - 1];
+            entry = add_entry(codes, &stack->frames[i]);
             load(codes, entry);
             if (is_churning(codes, codes->churn, CHURN_IN_PROCESS))
                 doubt(codes, entry);
@@ -240,9 +258,42 @@ bool python_codes_refresh(struct python_codes *codes, const struct python_stack 
     return codes->doubted.count;
 }
 
+bool python_codes_adopt(struct python_codes *codes, const struct python_stack *stack,
+                        const struct memory *copy)
+{
+    for (const struct python_frame *frame = stack->frames; frame < stack->frames + stack->count;
+         frame++) {
+        struct entry *entry = find(codes, key_of(frame));
+        if (!frame->identity || (entry && entry->readable))
+            continue;
+        struct python_runtime copied = *codes->runtime;
+        copied.memory = copy;
+        uint64_t type = memory_pointer(copy, frame->code + (uint64_t)copied.layout.object_type);
+        if (!type && !entry)
+            return false;
+        if (!type)
+            continue;
+        codes->code_type = codes->code_type ? codes->code_type : type;
+        entry = entry ? entry : add_entry(codes, frame);
+        load_from(codes, entry, &copied);
+        /* A text on a page that the job has never touched is of code that is built in, and lasts.
+         */
+        uint64_t head_hash = entry->code.head_hash;
+        if (!entry->readable)
+            load(codes, entry);
+        entry->readable &= entry->code.head_hash == head_hash;
+    }
+    return true;
+}
+
+bool python_codes_is_full(const struct python_codes *codes)
+{
+    return codes->size > CACHE_LIMIT;
+}
+
 uint64_t python_codes_edition(const struct python_codes *codes)
 {
-    return codes->size > CACHE_LIMIT ? 0 : codes->edition + 1;
+    return python_codes_is_full(codes) ? 0 : codes->edition + 1;
 }
 
 bool python_codes_doubted_remain(const struct python_codes *codes)
@@ -294,7 +345,7 @@ enum python_naming python_codes_name(struct python_codes *codes, const struct py
 {
     /* Before its first instruction, a frame may point one instruction ahead of the bytecode. */
     const int64_t lowest_offset = -2;
-    struct entry *entry = find(codes, frame->code);
+    struct entry *entry = find(codes, key_of(frame));
     if (!entry || !entry->readable)
         return PYTHON_UNNAMED;
     int64_t offset = instruction_offset(codes, entry, frame);

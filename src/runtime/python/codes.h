@@ -31,6 +31,15 @@ void python_codes_clear(struct python_codes *codes);
 bool python_codes_refresh(struct python_codes *codes, const struct python_stack *stack);
 
 /*
+ * Instead of a refresh, for frames that have an `identity`: reads new code from the copy that was
+ * made with them, so nothing is in doubt. Fails if some is neither known nor there. It drops no
+ * entry, so clear a cache that is full.
+ */
+bool python_codes_adopt(struct python_codes *codes, const struct python_stack *stack,
+                        const struct memory *copy);
+bool python_codes_is_full(const struct python_codes *codes);
+
+/*
  * While this stays the same and is not 0, every entry still gives the names that it gave, and the
  * next refresh drops none.
  */

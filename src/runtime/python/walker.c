@@ -67,11 +67,16 @@ static void decode_interpreter_frame(const struct python_layout *layout, struct 
     }
 }
 
+size_t python_frame_head_size(const struct python_layout *layout)
+{
+    return MIN((size_t)layout->frame_locals, FRAME_HEAD_LIMIT);
+}
+
 bool python_read_frame(const struct python_walker *walker, uint64_t address,
                        struct python_frame *frame, uint64_t *previous)
 {
     const struct python_layout *layout = walker->layout;
-    size_t size = MIN((size_t)layout->frame_locals, FRAME_HEAD_LIMIT);
+    size_t size = python_frame_head_size(layout);
     const uint8_t *bytes = address % 8 ? NULL : walker->view(walker->context, address, size);
     if (!bytes)
         return false;
@@ -191,15 +196,20 @@ static bool may_be_collector(const struct python_walker *walker,
            pointer_at(walker, shifted, layout->gil_to_world_stopper) == state->address;
 }
 
+static uint64_t collector_of(const struct python_layout *layout, uint64_t runtime,
+                             const struct python_thread_state *state)
+{
+    return layout->runtime_gc >= 0 ? runtime + (uint64_t)layout->runtime_gc
+                                   : state->interpreter + (uint64_t)layout->interpreter_gc;
+}
+
 /* The state's own frames begin at `first`. */
 static void mark_collection(const struct python_walker *walker,
                             const struct python_thread_state *state, struct python_stack *stack,
                             size_t first)
 {
     const struct python_layout *layout = walker->layout;
-    uint64_t collector = layout->runtime_gc >= 0
-                             ? walker->runtime + (uint64_t)layout->runtime_gc
-                             : state->interpreter + (uint64_t)layout->interpreter_gc;
+    uint64_t collector = collector_of(layout, walker->runtime, state);
     if ((layout->gc_frame < 0 && !stack->holds_gil) ||
         !python_walker_field(walker, collector + (uint64_t)layout->gc_collecting, 4))
         return;
@@ -248,6 +258,29 @@ static uint64_t current_frame(const struct python_walker *walker, uint64_t state
                       layout->cframe_frame);
 }
 
+int32_t python_cframe_link(const struct python_layout *layout)
+{
+    return layout->thread_frame < 0 ? layout->cframe_frame + 8 : layout->cframe_previous;
+}
+
+/*
+ * In 3.11 and 3.12 a new evaluator links its cframe a few instructions before it puts a frame
+ * there. The thread is still in the caller's frame then.
+ */
+static bool walk_from_caller(const struct python_walker *walker, uint64_t state,
+                             struct python_stack *stack, size_t first)
+{
+    const struct python_layout *layout = walker->layout;
+    if (walker->moving || layout->thread_frame >= 0)
+        return false;
+    uint64_t cframe = pointer_at(walker, state, layout->thread_cframe);
+    uint64_t outer = pointer_at(walker, cframe, python_cframe_link(layout));
+    stack->count = first;
+    return outer > cframe &&
+           walk_chain(walker, pointer_at(walker, outer, layout->cframe_frame), stack) &&
+           stack->count > first;
+}
+
 enum python_walk_result python_walk(const struct python_walker *walker,
                                     const struct python_thread_state *states, size_t state_count,
                                     struct python_stack *stack)
@@ -264,7 +297,8 @@ enum python_walk_result python_walk(const struct python_walker *walker,
 
         size_t first = stack->count;
         uint64_t leaf = current_frame(walker, state->address);
-        if (!walk_chain(walker, leaf, stack) && !walk_from_below(walker, leaf, stack, first))
+        if (!walk_chain(walker, leaf, stack) && !walk_from_below(walker, leaf, stack, first) &&
+            !walk_from_caller(walker, state->address, stack, first))
             return PYTHON_WALK_BROKEN;
         if (stack->count > first)
             mark_collection(walker, state, stack, first);
@@ -278,4 +312,37 @@ enum python_walk_result python_walk(const struct python_walker *walker,
             (states->interpreter << 16) +
             pointer_at(walker, states->interpreter, layout->interpreter_code_generation);
     return PYTHON_WALKED;
+}
+
+size_t python_walk_extents(const struct python_layout *layout, uint64_t runtime,
+                           const struct python_thread_state *state,
+                           struct python_extent extents[static PYTHON_EXTENT_LIMIT])
+{
+    const int32_t fields[] = {layout->thread_previous,    layout->thread_next,
+                              layout->thread_interpreter, layout->thread_frame,
+                              layout->thread_cframe,      layout->thread_ident,
+                              layout->thread_status};
+    int32_t last = 0;
+    for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
+        last = MAX(last, fields[i]);
+    size_t count = 0;
+    extents[count++] = (struct python_extent){state->address, (uint64_t)last + 8};
+
+    uint64_t collector = collector_of(layout, runtime, state);
+    const struct {
+        uint64_t base;
+        int32_t offset;
+    } words[] = {
+        {runtime, layout->thread_status < 0 ? layout->runtime_gil_locked : -1},
+        {runtime, layout->thread_status < 0 ? layout->runtime_gil_holder : -1},
+        {runtime + 2 * sizeof(pthread_mutex_t), state->lent ? layout->runtime_current_state : -1},
+        {collector, layout->gc_collecting},
+        {collector, layout->gc_frame},
+        {state->interpreter + (uint64_t)layout->interpreter_gil,
+         layout->free_threaded ? layout->gil_to_world_stopper : -1},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(words); i++)
+        if (words[i].offset >= 0)
+            extents[count++] = (struct python_extent){words[i].base + (uint64_t)words[i].offset, 8};
+    return count;
 }

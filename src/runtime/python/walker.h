@@ -42,6 +42,7 @@ struct python_frame {
     uint64_t function;    /* From 3.11. */
     uint64_t stack_top;   /* From 3.11: where the frame saved it, or 0. */
     uint64_t anchor;      /* Of an entry: an address in the C frame of its evaluator, or 0. */
+    uint64_t identity;    /* Of its code, if that was copied with it; an odd number. Else 0. */
     uint32_t bytecode_index;
     uint32_t flags;
 };
@@ -69,6 +70,25 @@ enum python_walk_result {
 enum python_walk_result python_walk(const struct python_walker *walker,
                                     const struct python_thread_state *states, size_t state_count,
                                     struct python_stack *stack);
+
+struct python_extent {
+    uint64_t address, length;
+};
+
+enum {
+    PYTHON_EXTENT_LIMIT = 8
+};
+
+/* All that a walk reads for a state but its frames and cframes. Returns how many there are. */
+size_t python_walk_extents(const struct python_layout *layout, uint64_t runtime,
+                           const struct python_thread_state *state,
+                           struct python_extent extents[static PYTHON_EXTENT_LIMIT]);
+
+/* Where a cframe has its caller's, or -1. */
+int32_t python_cframe_link(const struct python_layout *layout);
+
+/* How much of a frame a walk reads. */
+size_t python_frame_head_size(const struct python_layout *layout);
 
 /* One frame and the address of its caller. A shim has no `code`. */
 bool python_read_frame(const struct python_walker *walker, uint64_t address,

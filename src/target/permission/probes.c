@@ -215,3 +215,12 @@ bool probe_means(struct process *process, enum means means, struct verdict *verd
         refusal_diagnose(&situation, means, failure, &verdict->diagnosis);
     return true;
 }
+
+void probe_advise(pid_t pid, enum means means, struct error *error)
+{
+    struct error ignored;
+    SCOPED(verdict_deinit) struct verdict verdict = {0};
+    SCOPED(process_deinit) struct process process;
+    if (process_init(&process, pid, &ignored) && probe_means(&process, means, &verdict, &ignored))
+        diagnosis_advise(&verdict.diagnosis, error);
+}

@@ -24,6 +24,9 @@ void verdict_deinit(struct verdict *verdict);
 MUST_CHECK bool probe_means(struct process *process, enum means means, struct verdict *verdict,
                             struct error *error);
 
+/* Appends to the error why the means is closed to us for that process, and the fix. */
+void probe_advise(pid_t pid, enum means means, struct error *error);
+
 /* A child that does nothing, to try things on. It ends with us at the latest. -1 on failure. */
 pid_t stand_in_start(void);
 

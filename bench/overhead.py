@@ -69,10 +69,10 @@ def one_turn(job: rig.Process, profiler: Profiler) -> Cost:
     return Cost(lost[0], lost[1], cpu, running / seconds, stacks.total() / seconds)
 
 
-def measure(entries: list[Entry], sleepers: int) -> list[Cost]:
+def measure(entries: list[Entry], sleepers: int, rounds: int = ROUNDS) -> list[Cost]:
     """The profilers take turns, so that a drift in the machine's speed reaches them all."""
     turns = defaultdict(list)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for index, (version, profiler) in enumerate(entries):
             with rig.job(version, CLOCK_LOOP, sleepers) as job:
                 turns[index].append(vars(one_turn(job, profiler)).values())

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import accuracy
 import footprint
+import native
 import overhead
 import real_job
 import rig
@@ -25,6 +26,10 @@ BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
     "memory": footprint.memory,
     "real": real_job.real,
     "selection": selection.selection,
+    "native-taken": native.time_taken,
+    "native-chains": native.chains,
+    "native-work": native.work,
+    "native-library": native.large_library,
 }
 
 

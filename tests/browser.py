@@ -1,6 +1,9 @@
 """Drives Chromium. `open_page` fails if the page raises, opens a dialog or makes a request."""
 
+import base64
 import functools
+import gzip
+import re
 import threading
 from contextlib import contextmanager
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -32,7 +35,7 @@ def launch(chromium):
 
 
 @contextmanager
-def open_page(browser, url, may_request=None, **options):
+def open_page(browser, url, may_request=None, fragment="", **options):
     """Only `url` itself may be requested, and whatever starts with `may_request`."""
     context = browser.new_context(**{"viewport": {"width": 1200, "height": 800}, **options})
     faults = []
@@ -55,11 +58,17 @@ def open_page(browser, url, may_request=None, **options):
         page.on("pageerror", lambda error: faults.append(f"exception: {error}"))
         page.on("console", note)
         page.on("dialog", lambda dialog: (faults.append("dialog"), dialog.dismiss()))
-        page.goto(url)
+        page.goto(f"{url}#{fragment}" if fragment else url)
         yield page
         assert not faults
     finally:
         context.close()
+
+
+def unpacked(report):
+    """The compressed parts of a report's bytes."""
+    parts = re.findall(rb'type="text/plain">([^<]*)', report)
+    return b"".join(gzip.decompress(base64.b64decode(part)) for part in parts)
 
 
 class QuietHandler(SimpleHTTPRequestHandler):

@@ -34,6 +34,7 @@ pytest_plugins = [
     "rigs.musl",
     "rigs.slurm",
     "rigs.sandbox",
+    "report_page",
 ]
 
 FOUND = pytest.StashKey[list]()  # Of any version.

@@ -313,6 +313,17 @@ def parse(data):
     return recording
 
 
+def decompressed(data):
+    """Every record of a recording of one segment, used or not."""
+    decompressor, records, position = zstandard.ZstdDecompressor().decompressobj(), b"", len(HEADER)
+    while position < len(data):
+        kind, length, _ = BLOCK_HEADER.unpack_from(data, position)
+        position += BLOCK_HEADER.size + length
+        if kind == RECORDS:
+            records += decompressor.decompress(data[position - length : position])
+    return records
+
+
 def read(path):
     """Reads a .slr file, or the profile.slr in a folder. It may be torn or still growing."""
     path = Path(path)

@@ -164,6 +164,9 @@ static bool render(struct rendering *rendering, const struct render_request *req
     bool has_roots = options.threads || options.processes;
     bool summarises = format == &format_text || format == &format_json;
     recording->groups_are_roots = summarises || (has_roots && format != &format_slr);
+    /* The page groups by one key itself, so that its reader can undo that. */
+    if (format == &format_html)
+        recording->groups_are_roots = !has_roots && request->filter.groups.count == 1;
     if (!rendering_load(rendering,
                         format->needs_labels || has_roots ||
                             (summarises && request->filter.groups.count),

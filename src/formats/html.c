@@ -1,10 +1,9 @@
 /* The report: one page that holds the viewer and its data. viewer/src/data.ts reads the data. */
-#include <errno.h>
-
-#include "base/heap.h"
+#include "base/clock.h"
 #include "base/scope.h"
-#include "formats/format.h"
-#include "formats/gzip_writer.h"
+#include "formats/html_code.h"
+#include "formats/html_curves.h"
+#include "formats/html_packing.h"
 #include "formats/markup.h"
 #include "formats/summary_json.h"
 #include "formats/wording.h"
@@ -12,171 +11,175 @@
 struct report {
     struct aggregate *aggregate;
     const struct format_options *options;
-    struct json_writer json;
-    struct call_tree tree;
     VECTOR(struct view) views;
-
-    VECTOR(frame_id) frames; /* Those in the tree, in the order of their numbers in the page. */
-    uint32_t *frame_numbers; /* By frame. The root's empty frame is number 0. */
+    uint64_t interval; /* 0 if the rate is not known. Time is then counted in samples. */
+    struct cells cells;
+    struct curves curves;
+    struct code code;
 };
 
 static void report_deinit(struct report *report)
 {
-    call_tree_deinit(&report->tree);
     VECTOR_DEINIT(&report->views);
-    VECTOR_DEINIT(&report->frames);
-    free(report->frame_numbers);
+    cells_deinit(&report->cells);
+    curves_deinit(&report->curves);
+    code_deinit(&report->code);
 }
 
 /* The view that was asked for, and every other that the recording has data for. */
 static void choose_views(struct report *report)
 {
-    for (size_t i = 0; view_choice(i); i++) {
-        struct view view = view_at(i);
-        bool measured = view.flags || !report->aggregate->summary.omits_waiting;
-        if (strcmp(view_choice(i), view_name(report->options->view)) == 0)
-            VECTOR_PUSH(&report->views, report->options->view);
-        else if (measured && aggregate_count(report->aggregate, view))
-            VECTOR_PUSH(&report->views, view);
+    struct view asked = report->options->view;
+    struct view view;
+    bool has_asked = false;
+    for (size_t i = 0; aggregate_view_at(report->aggregate, i, &view); i++) {
+        bool is_asked = strcmp(view_name(view), view_name(asked)) == 0;
+        VECTOR_PUSH(&report->views, is_asked ? asked : view);
+        has_asked |= is_asked;
     }
-    VECTOR_EACH (total, &report->aggregate->summary.totals)
-        VECTOR_PUSH(&report->views, total->view);
+    if (has_asked)
+        return;
+    VECTOR_PUSH(&report->views, asked);
+    memmove(report->views.items + 1, report->views.items, (report->views.count - 1) * sizeof view);
+    report->views.items[0] = asked;
 }
 
-static void number_frames(struct report *report)
+static void take_sample(void *context, const struct sample *given)
 {
-    report->frame_numbers = heap_allocate(report->aggregate->tables.frames.count, sizeof(uint32_t));
-    VECTOR_PUSH(&report->frames, 0);
-    VECTOR_EACH (node, &report->tree.nodes) {
-        if (node->frame && !report->frame_numbers[node->frame]) {
-            report->frame_numbers[node->frame] = (uint32_t)report->frames.count;
-            VECTOR_PUSH(&report->frames, node->frame);
-        }
-    }
+    struct report *report = context;
+    struct tables *tables = &report->aggregate->tables;
+    struct sample sample = *given;
+    if (!view_knows_metric(sample.metric))
+        return;
+    if (!sample.stack)
+        sample.stack = tables_add_stack(tables, 0, tables_add_marker(tables, FRAME_NONE_NAME));
+    if (sample.metric == METRIC_TIME && (!report->interval || !sample.weight))
+        sample.weight = sample.count * MAX(report->interval, 1);
+    cells_add(&report->cells, &sample);
 }
 
-static void write_function(struct report *report, frame_id id)
+static void take_counter(void *context, const struct counter *counter)
 {
-    const struct tables *tables = &report->aggregate->tables;
-    const struct frame *frame = &tables->frames.items[id];
-    struct json_writer *json = &report->json;
+    curves_add(&((struct report *)context)->curves, counter);
+}
+
+static void take_event(void *context, const struct event *event)
+{
+    code_add_event(&((struct report *)context)->code, event);
+}
+
+static void write_views(const struct report *report, struct json_writer *json)
+{
     json_begin_array(json);
-    json_string(json, id ? tables_string(tables, frame->name) : "all");
-    json_string(json, frame_shown_file(tables, frame, report->options->full_filenames));
-    json_unsigned(json, report->options->lines == LINES_NONE ? 0 : frame->first_line);
-    json_unsigned(json, frame_category(frame));
-    json_end_array(json);
-}
-
-static void write_functions_and_frames(struct report *report)
-{
-    const struct tables *tables = &report->aggregate->tables;
-    struct json_writer *json = &report->json;
-    SCOPED(frame_merger_deinit)
-    struct frame_merger merger = {tables, LINES_FUNCTION, .full_filenames = true};
-    SCOPED(map_deinit) struct map numbers = {0}; /* To one more than the function's number. */
-
-    json_begin_array(json_key(json, "functions"));
-    VECTOR_EACH (frame, &report->frames) {
-        frame_id function = frame_merger_choose(&merger, *frame);
-        if (!map_get(&numbers, function)) {
-            map_set(&numbers, function, (uint32_t)numbers.count + 1);
-            write_function(report, function);
-        }
-    }
-    json_end_array(json);
-    json_begin_array(json_key(json, "frameFunctions"));
-    VECTOR_EACH (frame, &report->frames)
-        json_unsigned(json, map_get(&numbers, frame_merger_choose(&merger, *frame)) - 1);
-    json_end_array(json);
-    json_begin_array(json_key(json, "frameLines"));
-    VECTOR_EACH (frame, &report->frames)
-        json_unsigned(json,
-                      frame_shown_line(&tables->frames.items[*frame], report->options->lines));
-    json_end_array(json);
-}
-
-static void write_views(struct report *report)
-{
-    struct json_writer *json = &report->json;
-    json_begin_array(json_key(json, "views"));
     VECTOR_EACH (view, &report->views) {
+        bool is_time = view_unit(*view) == UNIT_SAMPLES && report->interval;
         json_begin_object(json);
         json_string(json_key(json, "name"), view_name(*view));
         json_string(json_key(json, "meaning"), view_meaning(*view));
+        json_string(json_key(json, "unit"), is_time ? "nanoseconds" : view_unit_name(*view));
         json_end_object(json);
     }
     json_end_array(json);
 }
 
-static void write_description(struct report *report, bool torn)
+/* As viewer/src/dimensions.ts names it. */
+static const char *opening_group(const struct report *report)
 {
-    struct json_writer *json = &report->json;
+    const struct filter *filter = report->aggregate->filter;
+    if (report->aggregate->groups_are_roots && filter && filter->groups.count)
+        return filter->groups.items[0];
+    if (report->options->threads)
+        return "@thread";
+    return report->options->processes ? "@process" : "";
+}
+
+/* What the header needs, which is shown while the rest is unpacked. */
+static void write_description(const struct report *report, bool torn, FILE *stream)
+{
+    struct json_writer *json = &(struct json_writer){.stream = stream, .in_markup = true};
     SCOPED(buffer_deinit) struct buffer outcome = {0};
     wording_add_outcome(&outcome, &report->aggregate->summary.outcome);
 
+    fputs("<script id=\"description\" type=\"application/json\">", stream);
     json_begin_object(json);
     summary_json_write(json_key(json, "summary"), report->aggregate, report->options->view,
                        report->options->full_filenames);
     json_string(json_key(json, "outcome"), buffer_string(&outcome));
     json_boolean(json_key(json, "torn"), torn);
-    write_views(report);
-    write_functions_and_frames(report);
-    json_unsigned(json_key(json, "nodeCount"), report->tree.nodes.count);
+    write_views(report, json_key(json, "views"));
+    json_begin_object(json_key(json, "opening"));
+    json_string(json_key(json, "view"), view_name(report->options->view));
+    json_string(json_key(json, "group"), opening_group(report));
     json_end_object(json);
+    json_end_object(json);
+    fputs("</script>\n", stream);
 }
 
-static void add_varint(struct gzip_writer *gzip, struct buffer *scratch, uint64_t value)
+/* As pairs, since a key such as __proto__ is not safe in an object. */
+static void write_labels(const struct tables *tables, labels_id labels, struct json_writer *json)
 {
-    buffer_truncate(scratch, 0);
-    buffer_add_varint(scratch, value);
-    gzip_writer_add(gzip, scratch->data, scratch->length);
-}
-
-/* Columns of varints: levels climbed before each node, its frame, and each view's own samples. */
-static void write_columns(const struct report *report, FILE *stream)
-{
-    struct gzip_writer *gzip = gzip_writer_create(stream);
-    SCOPED(buffer_deinit) struct buffer scratch = {0};
-    uint32_t child_depth = 0;
-    VECTOR_EACH (node, &report->tree.nodes) {
-        add_varint(gzip, &scratch, child_depth - node->depth);
-        child_depth = node->depth + 1;
+    SCOPED(label_list_deinit) struct label_list list = {0};
+    tables_list_labels(tables, labels, &list);
+    json_begin_array(json_key(json, "labels"));
+    VECTOR_EACH (label, &list.all) {
+        json_begin_array(json);
+        json_string(json, tables_string(tables, label->key));
+        json_string(json, tables_string(tables, label->value));
+        json_end_array(json);
     }
-    VECTOR_EACH (node, &report->tree.nodes)
-        add_varint(gzip, &scratch, report->frame_numbers[node->frame]);
-    VECTOR_EACH (view, &report->views) {
-        SCOPED_FREE uint64_t *counts = call_tree_count(&report->tree, report->aggregate, *view);
-        for (size_t node = 0; node < report->tree.nodes.count; node++)
-            add_varint(gzip, &scratch, counts[node]);
-    }
-    gzip_writer_finish(gzip);
+    json_end_array(json);
 }
 
-static void write_base64(FILE *stream, const uint8_t *data, size_t length)
+static void write_origins(const struct report *report, struct json_writer *json)
 {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    for (size_t at = 0; at < length; at += 3) {
-        size_t taken = MIN(length - at, 3);
-        uint32_t bits = 0;
-        for (size_t i = 0; i < taken; i++)
-            bits |= (uint32_t)data[at + i] << (16 - 8 * i);
-        for (size_t i = 0; i < 4; i++)
-            putc_unlocked(i <= taken ? digits[bits >> (18 - 6 * i) & 0x3f] : '=', stream);
+    const struct tables *tables = &report->aggregate->tables;
+    json_begin_array(json);
+    VECTOR_EACH (origin, &report->cells.origins) {
+        json_begin_object(json);
+        write_labels(tables, origin->labels, json);
+        json_begin_array(json_key(json, "views"));
+        for (size_t i = 0; i < report->views.count; i++)
+            if (view_accepts_sample(report->views.items[i], tables, origin))
+                json_unsigned(json, i);
+        json_end_array(json);
+        json_unsigned(json_key(json, "period"), cells_period(origin));
+        json_boolean(json_key(json, "waiting"),
+                     origin->metric == METRIC_TIME && !(origin->flags & SAMPLE_RUNNING));
+        json_end_object(json);
     }
+    json_end_array(json);
 }
 
-static bool write_tree(const struct report *report, FILE *stream, struct error *error)
+static void write_curves(const struct report *report, struct json_writer *json)
 {
-    SCOPED_FREE char *packed = NULL;
-    size_t length = 0;
-    FILE *memory = open_memstream(&packed, &length);
-    if (memory)
-        write_columns(report, memory);
-    if (!memory || fclose(memory) != 0)
-        return error_set_errno(error, errno, "cannot make the report");
-    write_base64(stream, (const uint8_t *)packed, length);
-    return true;
+    const struct tables *tables = &report->aggregate->tables;
+    json_begin_array(json);
+    VECTOR_EACH (curve, &report->curves.all) {
+        json_begin_object(json);
+        json_string(json_key(json, "name"), tables_string(tables, curve->name));
+        write_labels(tables, curve->labels, json);
+        curves_write_points(curve, json_key(json, "points"));
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_data(struct report *report, FILE *stream)
+{
+    struct json_writer *json = &(struct json_writer){html_packing_open(stream, "details")};
+    json_begin_object(json);
+    code_write(&report->code, json);
+    write_origins(report, json_key(json, "origins"));
+    write_curves(report, json_key(json, "curves"));
+    json_number(json_key(json, "stepSeconds"), clock_seconds(report->cells.step_length));
+    json_boolean(json_key(json, "coarsened"), report->cells.is_coarsened);
+    json_end_object(json);
+    fclose(json->stream);
+
+    FILE *columns = html_packing_open(stream, "columns");
+    code_pack(&report->code, columns);
+    cells_pack(&report->cells, report->code.nodes, columns);
+    fclose(columns);
 }
 
 static void write_head(FILE *stream, const char *title)
@@ -198,25 +201,30 @@ static void write_head(FILE *stream, const char *title)
 static bool write_html(struct recording *recording, const struct format_options *options,
                        FILE *stream, struct error *error)
 {
+    struct aggregate *aggregate = &recording->aggregate;
+    const struct summary *summary = &aggregate->summary;
+    const double slowest_rate = 1e-6;
     SCOPED(report_deinit)
     struct report report = {
-        .aggregate = &recording->aggregate,
+        .aggregate = aggregate,
         .options = options,
-        .json = {.stream = stream, .in_markup = true},
+        .interval = summary->rate > slowest_rate ? (uint64_t)((double)SECOND / summary->rate) : 0,
+        .curves = {&aggregate->tables, summary->duration},
+        .code = {&aggregate->tables, options},
     };
-    struct call_tree_shape shape = format_tree_shape(options);
-    shape.view = VIEW_ALL;
-    call_tree_build(&report.tree, report.aggregate, shape);
+    cells_init(&report.cells, report.interval ? report.interval : 10 * MILLISECOND,
+               summary->duration, aggregate->tallies.count);
+    if (!recording_replay(recording, (struct sink){&report, take_sample, take_counter, take_event},
+                          error))
+        return false;
+    cells_finish(&report.cells);
+    code_number(&report.code, &report.cells);
     choose_views(&report);
-    number_frames(&report);
 
     write_head(stream, recording_title(recording));
-    fputs("<script id=\"description\" type=\"application/json\">", stream);
-    write_description(&report, recording->torn);
-    fputs("</script>\n<script id=\"tree\" type=\"text/plain\">", stream);
-    if (!write_tree(&report, stream, error))
-        return false;
-    fprintf(stream, "</script>\n<script>%s</script>\n</body>\n</html>\n", viewer_report_js);
+    write_description(&report, recording->torn, stream);
+    write_data(&report, stream);
+    fprintf(stream, "<script>%s</script>\n</body>\n</html>\n", viewer_report_js);
     return true;
 }
 
@@ -224,5 +232,6 @@ const struct format format_html = {
     .name = "html",
     .extension = "html",
     .suffixes = (const char *const[]){".html", ".htm", NULL},
+    .needs_labels = true,
     .write = write_html,
 };

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/scope.h"
 #include "formats/format.h"
+#include "profile/excerpt.h"
 #include "profile/slr_format.h"
 #include "profile/slr_writer.h"
 
@@ -33,18 +34,26 @@ static bool copy(int descriptor, const struct recording_input *input, FILE *stre
 static bool write_slr(struct recording *recording, const struct format_options *options,
                       FILE *stream, struct error *error)
 {
-    (void)options;
-    if (recording->input_count == 1 && filter_is_empty(recording->filter)) {
+    bool is_whole = filter_is_empty(recording->filter) && !options->omits_source;
+    if (recording->input_count == 1 && is_whole) {
         SCOPED_CLOSE int descriptor = recording_open_input(recording->inputs, error);
         if (descriptor < 0)
             return false;
         if (is_recording(descriptor))
             return copy(descriptor, recording->inputs, stream, error);
     }
-    struct slr_writer *writer =
-        slr_writer_create(fileno(stream), "the recording", &recording->aggregate.tables, error);
-    bool written = writer && recording_replay(recording, slr_writer_sink(writer), error) &&
-                   slr_writer_flush(writer, error);
+    /* A writer stores all of its tables, and what was left out must not remain in them. */
+    SCOPED(excerpt_deinit) struct excerpt excerpt;
+    excerpt_init(&excerpt, &recording->aggregate.tables,
+                 options->omits_source ? EVENT_SOURCE : NULL);
+    struct slr_writer *writer = slr_writer_create(fileno(stream), "the recording",
+                                                  is_whole ? excerpt.from : &excerpt.tables, error);
+    if (!writer)
+        return false;
+    struct sink sink = slr_writer_sink(writer);
+    bool written =
+        recording_replay(recording, is_whole ? sink : excerpt_sink(&excerpt, sink), error) &&
+        slr_writer_flush(writer, error);
     slr_writer_destroy(writer);
     return written;
 }

@@ -1,1 +1,8 @@
-sources += files('python_paths.c', 'slr_reader.c', 'slr_writer.c', 'stack_index.c', 'tables.c')
+sources += files(
+  'excerpt.c',
+  'python_paths.c',
+  'slr_reader.c',
+  'slr_writer.c',
+  'stack_index.c',
+  'tables.c',
+)

@@ -1,104 +1,176 @@
-/** The bars above and below the graph, and the keys that work anywhere on the page. */
+/** The two bars: which samples count, and how they are shown. */
 
-import { frameAt, NO_NODE, ROOT, type View } from "./data";
-import { asksForSearch, element } from "./dom";
-import { CATEGORIES, swatch } from "./palette";
-import type { State } from "./state";
-import { percent, samples } from "./wording";
+import type { View } from "./data";
+import { conditionText } from "./dimensions";
+import { button, element } from "./dom";
+import { filterMenu } from "./filter_menu";
+import { derived, type Model } from "./model";
+import type { Condition } from "./state";
+import { count, moment, percent, printable, samples } from "./wording";
 
-function viewTitle({ name }: View): string {
-  return name === "wall" ? "Wall" : name.toUpperCase();
+export const TABS = {
+  flame: "Flame graph",
+  table: "Table",
+  calls: "Callers & callees",
+  source: "Source",
+};
+
+export const SWITCHES = [
+  {
+    name: "inverted",
+    key: "i",
+    title: "Invert",
+    help: "Start from the functions that were running, and show their callers",
+  },
+  { name: "lines", key: "l", title: "Lines", help: "Tell the lines of a function apart" },
+  {
+    name: "hideLibraries",
+    key: "h",
+    title: "Hide libraries",
+    help: "Give the cost of library frames to the code that called them",
+  },
+] as const;
+
+export interface Part {
+  readonly element: HTMLElement;
+  update(): void;
 }
 
-function viewSwitch(state: State): HTMLElement {
-  const buttons = state.profile.views.map((view) => {
-    const button = element("button", { title: `Samples ${view.meaning}` }, viewTitle(view));
-    button.addEventListener("click", () => {
-      state.showView(view);
-    });
-    state.watch(["view"], () => {
-      button.setAttribute("aria-pressed", String(state.layout.view === view));
-    });
-    return button;
-  });
-  return element("div", { id: "views", role: "group", "aria-label": "View" }, ...buttons);
+export function tabOf({ state }: Model): string {
+  return Object.hasOwn(TABS, state.tab) ? state.tab : "flame";
 }
 
-function scope(state: State): HTMLElement[] {
-  const text = element("span", { id: "scope" });
-  const reset = element("button", { id: "reset" }, "Reset zoom");
-  reset.addEventListener("click", () => {
-    state.zoomTo(ROOT);
-  });
-  state.watch(["view", "zoom"], () => {
-    const { profile, layout, zoom } = state;
-    const shown = samples(layout.total[zoom]);
-    const share = percent(layout.total[zoom], layout.total[ROOT]);
-    reset.hidden = zoom === ROOT;
-    text.textContent =
-      zoom === ROOT
-        ? `${shown} ${layout.view.meaning}`
-        : `${shown} (${share}) in ${frameAt(profile, zoom).func.name}`;
-  });
-  return [reset, text];
+export function dropdown(
+  id: string,
+  label: string,
+  options: readonly Condition[],
+  choose: (value: string) => void,
+) {
+  const select = element("select", { id });
+  for (const [value, title] of options) select.append(element("option", { value }, title));
+  select.addEventListener("change", () => choose(select.value));
+  return { select, element: element("label", { class: "dropdown" }, label, select) };
 }
 
-function search(state: State): HTMLElement[] {
-  const result = element("output", { id: "matched" });
-  const input = element("input", {
-    id: "search",
-    type: "search",
-    placeholder: "Search (regular expression)",
-    "aria-label": "Search",
-    autocomplete: "off",
-    spellcheck: "false",
-  });
-  input.addEventListener("input", () => {
-    state.search(input.value);
-  });
-  document.addEventListener("keydown", (event) => {
-    if (!asksForSearch(event)) return;
-    event.preventDefault();
-    input.focus();
-    input.select();
-  });
-  state.watch(["view", "zoom", "highlight"], () => {
-    const { layout, zoom, marks, query } = state;
-    const matched = marks ? layout.matched(zoom, marks) : 0;
-    const text = matched ? `${percent(matched, layout.total[zoom])} matched` : "No match";
-    result.textContent = marks ? text : "";
-    if (input.value !== query) input.value = query;
-  });
-  return [result, input];
+/** An event keeps its own spelling. */
+export function viewTitle({ name, meaning }: View): string {
+  if (meaning === name) return name;
+  return name === "cpu" || name === "gil"
+    ? name.toUpperCase()
+    : name.charAt(0).toUpperCase() + name.slice(1);
 }
 
-export function toolbar(state: State): HTMLElement {
-  return element("div", { class: "toolbar" }, viewSwitch(state), ...scope(state), ...search(state));
+function chips(model: Model): HTMLElement[] {
+  const { store, state, profile } = model;
+  const chip = (text: string, remove: () => void) =>
+    button(
+      { class: "chip", title: `Remove the filter ${text}` },
+      remove,
+      element("span", {}, text),
+    );
+  const made = [...new Set(state.where.map(([key]) => key))].map((key) => {
+    const values = state.where.filter(([name]) => name === key).map(([, value]) => value);
+    const more = values.length > 1 ? ` and ${count(values.length - 1)} more` : "";
+    const remove = () => store.update({ where: state.where.filter(([name]) => name !== key) });
+    return chip(printable(conditionText(key, values[0])) + more, remove);
+  });
+  const range = model
+    .steps()
+    ?.map((step) => moment(step * profile.stepSeconds, profile.stepSeconds));
+  return range ? [...made, chip(range.join(" to "), () => store.update({ range: null }))] : made;
 }
 
-export function legend({ profile }: State): HTMLElement {
-  const present = new Set(profile.functions.slice(1).map(({ category }) => category));
-  const entries = CATEGORIES.flatMap(({ name }, category) =>
-    present.has(category) ? [element("span", {}, swatch(category), name)] : [],
+export function scopeBar(model: Model): Part {
+  const { store, profile } = model;
+  const views = profile.views.map((view) =>
+    button(
+      { title: `${view.meaning} (v)` },
+      () => store.update({ view: view.name }),
+      viewTitle(view),
+    ),
   );
-  const hints = [
-    ["Click", "zoom"],
-    ["←↑↓→", "move"],
-    ["Enter", "zoom"],
-    ["/", "search"],
-    ["Esc", "reset"],
-  ].map(([key, action]) => element("span", {}, element("kbd", {}, key), action));
-  return element("div", { id: "legend" }, ...entries, element("div", { class: "hints" }, ...hints));
+  const offered = [...model.dimensions.values()].filter(
+    ({ key, values }) => values.length > 1 || key === profile.opening.group,
+  );
+  const options = offered.map(({ key, title }): Condition => [key, title]);
+  const groups = dropdown("group-by", "Group by", [["", "nothing"], ...options], (group) =>
+    store.update({ group }),
+  );
+  const filters = element("div", { id: "filters" });
+  const scope = element("output", { id: "scope" });
+  const bar = element(
+    "div",
+    { class: "bar" },
+    element("div", { id: "views", class: "segments" }, ...views),
+  );
+  if (offered.length) bar.append(groups.element);
+  if (model.choices().length) bar.append(filterMenu(model));
+  bar.append(filters, scope);
+
+  const update = derived(
+    () => [model.stacks(), model.view],
+    (stacks, view) => {
+      views.forEach((it, index) => (it.ariaPressed = String(profile.views[index] === view)));
+      groups.select.value = model.dimensions.has(model.state.group) ? model.state.group : "";
+      filters.replaceChildren(...chips(model));
+      const taken = view.unit === "samples" ? "" : `, ${samples(stacks.samples)}`;
+      const total = view.unit === "events" ? count(stacks.total[0]) : model.amount(stacks.total[0]);
+      const joint = view.unit === "bytes" && view.meaning === view.name ? " of " : " ";
+      scope.replaceChildren(element("b", {}, total), joint + view.meaning + taken);
+    },
+  );
+  return { element: bar, update };
 }
 
-/** Escape undoes the highlight first, then the zoom. */
-export function followEscape(state: State, graph: HTMLElement): void {
-  document.addEventListener("keydown", (event) => {
-    if (event.key !== "Escape") return;
-    event.preventDefault();
-    if (state.marks) state.search("");
-    else state.zoomTo(ROOT);
-    state.select(NO_NODE);
-    graph.focus();
-  });
+function matchedText(model: Model): string {
+  const matches = model.matches();
+  if (!matches) return "";
+  return matches.after[0]
+    ? `${percent(matches.after[0], model.stacks().total[0])} matched`
+    : "No match";
+}
+
+export function displayBar(model: Model): Part {
+  const { store } = model;
+  const tabs = Object.entries(TABS).map(([tab, title], index) =>
+    button(
+      { role: "tab", "data-tab": tab, title: `Key ${index + 1}` },
+      () => store.update({ tab }),
+      title,
+    ),
+  );
+  const switches = SWITCHES.map(({ name, key, title, help }) =>
+    button(
+      { id: name, title: `${help} (${key})` },
+      () => store.update({ [name]: !model.state[name] }),
+      title,
+    ),
+  );
+  const attributes = {
+    placeholder: "Search, or a regex",
+    "aria-label": "Search",
+    spellcheck: "false",
+    autocomplete: "off",
+  };
+  const search = element("input", { id: "search", type: "text", ...attributes });
+  search.addEventListener("input", () => store.update({ search: search.value }, "typing"));
+  const matched = element("output", { id: "matched" });
+
+  const update = () => {
+    for (const tab of tabs) tab.ariaSelected = String(tab.dataset.tab === tabOf(model));
+    SWITCHES.forEach(
+      ({ name }, index) => (switches[index].ariaPressed = String(model.state[name])),
+    );
+    switches[0].disabled = tabOf(model) !== "flame";
+    if (search.value !== model.state.search) search.value = model.state.search;
+    matched.textContent = matchedText(model);
+  };
+  const bar = element(
+    "div",
+    { class: "bar display" },
+    element("div", { id: "tabs", role: "tablist" }, ...tabs),
+    element("div", { class: "switches" }, ...switches),
+    element("label", { class: "search" }, search, matched),
+  );
+  return { element: bar, update };
 }

@@ -1,151 +1,216 @@
 /** What src/formats/html.c puts in the page, unpacked into typed columns. */
 
+import { Columns, embedded, unpack } from "./unpack";
 import { printable } from "./wording";
 
 export interface Summary {
   readonly labels: Readonly<Record<string, string>>;
   readonly start_unix_seconds: number | null;
-  readonly duration_seconds: number;
+  readonly duration_seconds: number | null;
   readonly engine: string | null;
   readonly rate: number | null;
   readonly samples: { readonly kept: number; readonly lost: Readonly<Record<string, number>> };
-  readonly outcome: { readonly kind: string; readonly exit_code: number | null };
+  readonly outcome: { readonly kind: string | null; readonly exit_code: number | null } | null;
   readonly processes: readonly { readonly runtime: string | null }[];
-  readonly view: { readonly name: string };
-  readonly findings: readonly { readonly text: string }[];
+  readonly findings: readonly {
+    readonly kind: string;
+    readonly text: string;
+    readonly labels: Readonly<Record<string, string>>;
+  }[];
 }
 
-interface Description {
-  readonly summary: Summary;
-  readonly outcome: string;
-  readonly torn: boolean;
-  readonly views: readonly { readonly name: string; readonly meaning: string }[];
-  readonly functions: readonly [name: string, file: string, line: number, category: number][];
-  readonly frameFunctions: readonly number[];
-  readonly frameLines: readonly number[];
-  readonly nodeCount: number;
+export interface View {
+  readonly name: string;
+  readonly meaning: string;
+  /** `nanoseconds`, `bytes`, or the plural of what is counted. */
+  readonly unit: string;
 }
+
+/** The part that is not compressed. */
+export interface Description {
+  readonly summary: Summary;
+  readonly outcome: string | null;
+  readonly torn: boolean;
+  readonly views: readonly View[];
+  readonly opening: { readonly view: string; readonly group: string };
+}
+
+type Pairs = readonly (readonly [string, string])[];
+
+interface Details {
+  readonly functions: readonly [
+    string,
+    string,
+    line: number,
+    category: number,
+    boolean,
+    source: number,
+  ][];
+  readonly sources: readonly (readonly [number, string][])[];
+  readonly frameCount: number;
+  readonly nodeCount: number;
+  readonly origins: readonly { labels: Pairs; views: number[]; period: number; waiting: boolean }[];
+  readonly curves: readonly { name: string; labels: Pairs; points: number[] }[];
+  readonly stepSeconds: number;
+  readonly coarsened: boolean;
+}
+
+/** As `enum frame_category` has them, and then our own. */
+export const NATIVE = 2;
+export const KERNEL = 3;
+export const MARKER = 5;
+export const WAITING = 6;
+
+/** The first node, frame and function. */
+export const ROOT = 0;
 
 export interface Func {
   readonly name: string;
   readonly file: string;
   readonly line: number;
   readonly category: number;
+  readonly library: boolean;
+  /** An index into the sources. */
+  readonly source: number;
 }
 
-/** A place in a function. */
-export interface Frame {
-  readonly func: Func;
-  readonly line: number;
+export type Labels = ReadonlyMap<string, string>;
+
+/**
+ * What samples have in common, apart from their stack and time. Its cells are `first` up to `end`.
+ */
+export interface Origin {
+  readonly labels: Labels;
+  readonly views: readonly number[];
+  readonly waiting: boolean;
+  /** The frame that says why it waited, or 0. */
+  readonly wait: number;
+  /** What each of its samples weighs, or NaN if they differ. */
+  readonly period: number;
+  readonly first: number;
+  readonly end: number;
 }
 
-/** Columns by node. Node 0 is the root, and a node's descendants follow it up to its `end`. */
-export interface Tree {
-  readonly size: number;
-  readonly parent: Int32Array;
-  readonly end: Uint32Array;
-  readonly depth: Uint32Array;
-  readonly frame: Uint32Array;
-}
-
-export interface View {
+export interface Curve {
   readonly name: string;
-  readonly meaning: string;
-  /** By node: the samples that end there. */
-  readonly self: Float64Array;
+  readonly labels: Labels;
+  /** For each point in turn: seconds, the peak since the point before, and the value. */
+  readonly points: readonly number[];
 }
 
-export interface Profile {
-  readonly summary: Summary;
-  readonly outcome: string;
-  readonly torn: boolean;
+export interface Profile extends Description {
   readonly functions: readonly Func[];
-  readonly frames: readonly Frame[];
-  readonly tree: Tree;
-  readonly views: readonly View[];
+  readonly sources: Details["sources"];
+  /** A frame is a line of a function. */
+  readonly frames: { readonly func: Uint32Array; readonly line: Uint32Array };
+  /** Stands in for a stack that is hidden whole. */
+  readonly libraryFrame: number;
+  /** A node is a stack: its parent, which comes before it, and one more frame. */
+  readonly nodes: { readonly parent: Uint32Array; readonly frame: Uint32Array };
+  readonly origins: readonly Origin[];
+  /**
+   * The samples of one origin with one stack in one step of time. An origin's are in order of time.
+   */
+  readonly cells: {
+    readonly step: Uint32Array;
+    readonly node: Uint32Array;
+    readonly count: Float64Array;
+    readonly weight: Float64Array;
+  };
+  readonly stepSeconds: number;
+  readonly coarsened: boolean;
+  readonly curves: readonly Curve[];
 }
 
-export const ROOT = 0;
-export const NO_NODE = -1;
+export function marker(name: string, category = MARKER): Func {
+  return { name, file: "", line: 0, category, library: false, source: 0 };
+}
 
-class Varints {
-  private position = 0;
+function readLabels(pairs: Pairs): Labels {
+  return new Map(pairs.map(([key, value]) => [printable(key), printable(value)]));
+}
 
-  constructor(private readonly bytes: Uint8Array) {}
+function readCode(details: Details, columns: Columns, markers: readonly Func[]) {
+  const functions: Func[] = details.functions.map(
+    ([name, file, line, category, library, source]) => ({
+      name: printable(name),
+      file: printable(file),
+      line,
+      category,
+      library,
+      source,
+    }),
+  );
+  const { frameCount, nodeCount } = details;
+  const func = columns.numbers(frameCount, markers.length);
+  const line = columns.numbers(frameCount, markers.length);
+  markers.forEach((it, index) => (func[frameCount + index] = functions.push(it) - 1));
+  const parent = columns.numbers(nodeCount);
+  for (let node = 0; node < nodeCount; node++) parent[node] = node - parent[node];
+  return {
+    functions,
+    frames: { func, line },
+    nodes: { parent, frame: columns.numbers(nodeCount) },
+  };
+}
 
-  fill<Column extends Uint32Array | Float64Array>(column: Column): Column {
-    for (let index = 0; index < column.length; index++) {
-      let value = 0;
-      for (let scale = 1, byte = 0x80; byte >= 0x80; scale *= 0x80) {
-        byte = this.bytes[this.position++];
-        value += (byte & 0x7f) * scale;
+function readSamples(details: Details, columns: Columns, waitFrames: ReadonlyMap<string, number>) {
+  const sizes = columns.numbers(details.origins.length);
+  const size = sizes.reduce((sum, it) => sum + it, 0);
+  const cells = {
+    step: columns.sums(size),
+    node: columns.sums(size),
+    count: columns.amounts(size, false),
+    weight: columns.amounts(size, true),
+  };
+  let end = 0;
+  const origins = details.origins.map(
+    ({ labels: pairs, views, period, waiting }, index): Origin => {
+      const first = end;
+      let isEven = true;
+      for (; end < first + sizes[index]; end++) {
+        isEven &&= !cells.weight[end];
+        cells.weight[end] += cells.count[end] * period;
       }
-      column[index] = value;
-    }
-    return column;
-  }
+      const labels = readLabels(pairs);
+      const wait = waiting ? (waitFrames.get(labels.get("wait") ?? "") ?? 0) : 0;
+      return { labels, views, waiting, wait, period: isEven ? period : NaN, first, end };
+    },
+  );
+  return { cells, origins };
 }
 
-function embedded(id: string): string {
-  return document.getElementById(id)?.textContent ?? "";
-}
-
-async function inflate(base64: string): Promise<Uint8Array> {
-  const text = atob(base64);
-  const bytes = new Uint8Array(text.length);
-  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
-  const inflater = new DecompressionStream("gzip");
-  const writer = inflater.writable.getWriter();
-  const [inflated] = await Promise.all([
-    new Response(inflater.readable).arrayBuffer(),
-    writer.write(bytes),
-    writer.close(),
-  ]);
-  return new Uint8Array(inflated);
-}
-
-function readTree(columns: Varints, size: number): Tree {
-  const climbs = columns.fill(new Uint32Array(size));
-  const frame = columns.fill(new Uint32Array(size));
-  const parent = new Int32Array(size).fill(NO_NODE);
-  const end = new Uint32Array(size).fill(size);
-  const depth = new Uint32Array(size);
-  for (let node = 1; node < size; node++) {
-    let above = node - 1;
-    for (let climb = climbs[node]; climb > 0; climb--) {
-      end[above] = node;
-      above = parent[above];
-    }
-    parent[node] = above;
-    depth[node] = depth[above] + 1;
-  }
-  return { size, parent, end, depth, frame };
-}
-
-export async function loadProfile(): Promise<Profile> {
-  const description = JSON.parse(embedded("description"), (_, value: unknown) =>
+export function loadDescription(): Description {
+  return JSON.parse(embedded("description"), (_, value: unknown) =>
     typeof value === "string" ? printable(value) : value,
   ) as Description;
-  const { summary, outcome, torn, nodeCount, frameLines } = description;
-  const functions = description.functions.map(([name, file, line, category]) => ({
-    name,
-    file,
-    line,
-    category,
-  }));
-  const frames = description.frameFunctions.map((func, index) => ({
-    func: functions[func],
-    line: frameLines[index],
-  }));
-  const columns = new Varints(await inflate(embedded("tree")));
-  const tree = readTree(columns, nodeCount);
-  const views = description.views.map((view) => ({
-    ...view,
-    self: columns.fill(new Float64Array(nodeCount)),
-  }));
-  return { summary, outcome, torn, functions, frames, tree, views };
 }
 
-export function frameAt(profile: Profile, node: number): Frame {
-  return profile.frames[profile.tree.frame[node]];
+export async function loadProfile(description: Description): Promise<Profile> {
+  const [text, bytes] = await Promise.all([unpack("details"), unpack("columns")]);
+  const details = JSON.parse(new TextDecoder().decode(text)) as Details;
+  const columns = new Columns(bytes);
+
+  const markers = [marker("<library code>")];
+  const waitFrames = new Map<string, number>();
+  for (const { labels } of details.origins) {
+    const reason = printable(labels.find(([key]) => key === "wait")?.[1] ?? "");
+    if (!reason || waitFrames.has(reason)) continue;
+    waitFrames.set(reason, details.frameCount + markers.length);
+    markers.push(marker(`waiting: ${reason}`, WAITING));
+  }
+  return {
+    ...description,
+    ...readCode(details, columns, markers),
+    ...readSamples(details, columns, waitFrames),
+    libraryFrame: details.frameCount,
+    sources: details.sources,
+    stepSeconds: details.stepSeconds,
+    coarsened: details.coarsened,
+    curves: details.curves.map(({ name, labels, points }) => ({
+      name: printable(name),
+      labels: readLabels(labels),
+      points,
+    })),
+  };
 }

@@ -1,197 +1,230 @@
 /**
- * Draws the flame graph, root at the top. The canvas is only as large as its viewport and stays put
- * while an empty spacer scrolls. Edges snap to pixels, and a box that gets none is skipped with all
- * that is under it, so drawing follows the size of the screen rather than of the tree.
+ * Draws the part of a flame graph that is in sight. The work follows the pixels, not the profile.
  */
 
-import { type Frame, frameAt, NO_NODE, ROOT } from "./data";
-import { element } from "./dom";
-import { Palette } from "./palette";
-import type { State } from "./state";
-import { fit, place } from "./wording";
+import type { Box, Graph, Matches } from "./boxes";
+import { prepare } from "./dom";
+import type { Palette } from "./palette";
+import { firstWhere } from "./stacks";
+import type { Span } from "./state";
+import { fit } from "./wording";
 
-const ROW_HEIGHT = 21;
-const TEXT_INSET = 5;
+export const ROW_HEIGHT = 20;
+
+/** In pixels. Thinner boxes are drawn by sampling: each column shows the stack at its middle. */
+const NARROWEST_BOX = 4;
+const COLUMN = 2;
 const NARROWEST_LABEL = 26;
-const FADED = 0.4;
+const PADDING = 5;
+const LONGEST_NAME = 500;
 
-interface Box {
-  readonly left: number;
-  readonly top: number;
+/** Rows past those in sight that are looked at, to learn how far there is to scroll. */
+const LOOKAHEAD = 24;
+
+export interface Scene {
+  readonly graph: Graph;
+  readonly palette: Palette;
+  readonly matches: Matches | null;
+  /** In the unit of the boxes. */
+  readonly span: Span;
+  /** The rows before this one hold the callers of what was zoomed to. */
+  readonly zoomedRow: number;
+  /** The selected function, or 0. */
+  readonly func: number;
+  /** The root is at the bottom. */
+  readonly rises: boolean;
   readonly width: number;
+  readonly height: number;
+  readonly scroll: number;
 }
 
-export class FlameCanvas {
-  readonly canvas = element("canvas");
-  private readonly spacer = element("div", { class: "spacer" }, this.canvas);
-  readonly viewport = element(
-    "div",
-    { id: "graph", tabindex: "0", role: "application", "aria-label": "Flame graph" },
-    this.spacer,
-  );
+export function rowTop({ rises, height, scroll }: Scene, row: number): number {
+  const offset = row * ROW_HEIGHT - scroll;
+  return rises ? height - offset - ROW_HEIGHT : offset;
+}
 
-  private palette = new Palette();
-  private hovered = NO_NODE;
-  private drawRequested = false;
-  /** As of the last drawing, since asking the element for every box is slow. */
-  private scrolled = 0;
+/** The pixels of the box that are in sight. */
+export function edges({ span: [from, to], width }: Scene, { x, total }: Box): Span {
+  const across = (at: number) =>
+    Math.round(Math.min(Math.max((at - from) / (to - from), 0), 1) * width);
+  return [across(x), across(x + total)];
+}
 
-  constructor(private readonly state: State) {
-    const redraw = () => {
-      this.requestDraw();
-    };
-    state.watch(["view", "zoom"], () => {
-      this.fitRows();
-    });
-    state.watch(["view", "zoom", "highlight", "selection"], redraw);
-    this.viewport.addEventListener("scroll", redraw);
-    new ResizeObserver(() => {
-      this.draw();
-    }).observe(this.viewport);
-    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
-      this.palette = new Palette();
-      redraw();
-    });
+const sampler = document.createElement("canvas");
+
+class Painting {
+  readonly boxes: Box[] = [];
+  /** The rows in use, as far as was looked. */
+  rows = 0;
+  readonly rowLimit: number;
+  private readonly firstRow: number;
+  private readonly endRow: number;
+  private readonly scale: number;
+  private readonly image: ImageData;
+  private readonly pixels: Uint32Array;
+  private readonly keys: Uint32Array;
+
+  constructor(private readonly scene: Scene) {
+    this.firstRow = Math.floor(scene.scroll / ROW_HEIGHT);
+    this.endRow = Math.ceil((scene.scroll + scene.height) / ROW_HEIGHT);
+    this.rowLimit = this.endRow + LOOKAHEAD;
+    this.scale = scene.width / (scene.span[1] - scene.span[0]);
+    this.image = new ImageData(Math.ceil(scene.width / COLUMN), this.endRow - this.firstRow);
+    this.pixels = new Uint32Array(this.image.data.buffer);
+    this.keys = new Uint32Array(this.rowLimit + 1);
   }
 
-  /** The node at a point in the window, or NO_NODE. */
-  nodeAt(x: number, y: number): number {
-    const { layout, zoom } = this.state;
-    const bounds = this.canvas.getBoundingClientRect();
-    const across = (x - bounds.left) / bounds.width;
-    const depth = Math.floor((y - bounds.top + this.viewport.scrollTop) / ROW_HEIGHT);
-    if (across < 0 || across >= 1) return NO_NODE;
-    return layout.nodeAt(layout.start[zoom] + across * layout.total[zoom], depth);
-  }
-
-  /** The window's coordinates of a node's lower left corner. */
-  cornerOf(node: number): { x: number; y: number } {
-    const bounds = this.canvas.getBoundingClientRect();
-    const bottom = (this.state.profile.tree.depth[node] + 1) * ROW_HEIGHT - this.viewport.scrollTop;
-    return { x: bounds.left + this.boxOf(node).left, y: bounds.top + bottom };
-  }
-
-  hover(node: number): void {
-    if (node === this.hovered) return;
-    this.hovered = node;
-    this.canvas.style.cursor = node === NO_NODE ? "" : "pointer";
-    this.requestDraw();
-  }
-
-  reveal(node: number): void {
-    const top = this.state.profile.tree.depth[node] * ROW_HEIGHT;
-    const { scrollTop, clientHeight } = this.viewport;
-    this.viewport.scrollTop = Math.min(top, Math.max(scrollTop, top + ROW_HEIGHT - clientHeight));
-  }
-
-  private fitRows(): void {
-    const { layout, zoom } = this.state;
-    const height = (node: number) => `${String((layout.reach[node] + 1) * ROW_HEIGHT)}px`;
-    this.viewport.style.flexBasis = height(ROOT);
-    this.spacer.style.height = height(zoom);
-  }
-
-  private requestDraw(): void {
-    if (this.drawRequested) return;
-    this.drawRequested = true;
-    requestAnimationFrame(() => {
-      this.drawRequested = false;
-      this.draw();
-    });
-  }
-
-  private boxOf(node: number): Box {
-    const { layout, zoom } = this.state;
-    const edge = (position: number) => {
-      const across = (position - layout.start[zoom]) / layout.total[zoom];
-      return Math.round(Math.min(Math.max(across, 0), 1) * this.canvas.width) / devicePixelRatio;
-    };
-    const left = edge(layout.start[node]);
-    const width = edge(layout.start[node] + layout.total[node]) - left;
-    return { left, width, top: layout.tree.depth[node] * ROW_HEIGHT - this.scrolled };
-  }
-
-  private prepare(): CanvasRenderingContext2D | null {
-    const { clientWidth, clientHeight, scrollTop } = this.viewport;
-    this.scrolled = Math.round(scrollTop);
-    this.canvas.width = Math.round(clientWidth * devicePixelRatio);
-    this.canvas.height = Math.round(clientHeight * devicePixelRatio);
-    this.canvas.style.height = `${String(clientHeight)}px`;
-    const context = this.canvas.getContext("2d");
-    if (!context) return null;
-    context.scale(devicePixelRatio, devicePixelRatio);
-    context.font = this.palette.font;
-    context.textBaseline = "middle";
-    return context;
-  }
-
-  private draw(): void {
-    const context = this.prepare();
-    const { layout, selection } = this.state;
-    if (!context || !layout.total[ROOT]) return;
-    const { size, end } = layout.tree;
-    const height = this.viewport.clientHeight;
-    for (let node = ROOT; node < size; ) {
-      const box = this.boxOf(node);
-      const visible = box.width > 0 && box.top < height;
-      if (visible && box.top > -ROW_HEIGHT) this.drawBox(context, node, box);
-      node = visible ? node + 1 : end[node];
+  layOut(): void {
+    const { graph, span } = this.scene;
+    const pending = [graph.root];
+    for (let box; (box = pending.pop());) {
+      this.rows = Math.max(this.rows, box.depth + 1);
+      if (box.depth >= this.firstRow && box.depth < this.endRow) this.boxes.push(box);
+      if (box.depth + 1 >= this.rowLimit) continue;
+      const children = graph.children(box);
+      let index = firstWhere(
+        0,
+        children.length,
+        (at) => children[at].x + children[at].total > span[0],
+      );
+      for (; index < children.length && children[index].x < span[1]; index++) {
+        if (children[index].total * this.scale < NARROWEST_BOX) {
+          this.sampleThin(children, index);
+          break;
+        }
+        pending.push(children[index]);
+      }
     }
-    this.drawOutline(context, this.hovered, 1);
-    this.drawOutline(context, selection, 2);
   }
 
-  private drawBox(context: CanvasRenderingContext2D, node: number, box: Box): void {
-    const { profile, marks, zoom } = this.state;
-    const frame = frameAt(profile, node);
-    const marked = marks?.[profile.tree.frame[node]] === 1;
-    // The only visible nodes before the zoomed one are its callers.
-    const faded = marks ? !marked : node < zoom;
-    const gap = box.width >= 4 ? 1 : 0;
-    context.globalAlpha = faded ? FADED : 1;
-    context.fillStyle = marked ? this.palette.match : this.palette.fill(frame.func);
-    if (box.width < NARROWEST_LABEL) {
-      context.fillRect(box.left, box.top, box.width - gap, ROW_HEIGHT - 1);
-      return;
+  private plot(column: number, row: number, pixel: number): void {
+    if (row < this.firstRow || row >= this.endRow) return;
+    const line = this.scene.rises ? this.endRow - 1 - row : row - this.firstRow;
+    this.pixels[line * this.image.width + column] = pixel;
+  }
+
+  /** The siblings from `first` on are all thin. */
+  private sampleThin(siblings: readonly Box[], first: number): void {
+    const { graph, palette, matches, span } = this.scene;
+    const { keys, scale } = this;
+    const { depth, x: start } = siblings[first];
+    const colours = matches ? palette.fadedPixels : palette.thinPixels;
+    const columnAt = (x: number) => ((x - span[0]) * scale) / COLUMN;
+    let column = Math.max(Math.ceil(columnAt(start) - 0.5), 0);
+    for (let index = first; column < this.image.width; column++) {
+      const x = span[0] + ((column + 0.5) * COLUMN) / scale;
+      index = firstWhere(index, siblings.length, (at) => siblings[at].x + siblings[at].total > x);
+      if (index === siblings.length) break;
+      const length = graph.probe(
+        siblings[index],
+        x - siblings[index].x,
+        keys,
+        this.rowLimit - depth,
+      );
+      this.rows = Math.max(this.rows, depth + length);
+      for (
+        let at = Math.max(this.firstRow - depth, 0);
+        at < Math.min(length, this.endRow - depth);
+        at++
+      ) {
+        const key = keys[at];
+        this.plot(
+          column,
+          depth + at,
+          matches?.byKey[key] ? palette.matchPixel : colours[graph.items.categories[key]],
+        );
+      }
     }
-    context.beginPath();
-    context.roundRect(box.left, box.top, box.width - gap, ROW_HEIGHT - 1, 2.5);
-    context.fill();
-    context.globalAlpha = faded ? 0.7 : 1;
-    context.fillStyle = marked ? this.palette.matchText : this.palette.text;
-    this.drawLabel(context, frame, box);
+    /* A match that falls between the columns must not go unseen. */
+    for (
+      let index = first;
+      matches && index < siblings.length && siblings[index].x < span[1];
+      index++
+    ) {
+      const box = siblings[index];
+      if (graph.matched(box, matches))
+        this.plot(Math.max(Math.floor(columnAt(box.x)), 0), depth, palette.matchPixel);
+    }
   }
 
-  private drawLabel(context: CanvasRenderingContext2D, frame: Frame, box: Box): void {
-    const measure = (text: string) => context.measureText(text).width;
-    const room = box.width - 2 * TEXT_INSET;
-    const middle = box.top + ROW_HEIGHT / 2;
-    const { name: qualified } = frame.func;
-    // In a narrow box, a method's own name says more than the start of its class's.
-    const bare = frame.func.file ? qualified.slice(qualified.lastIndexOf(".") + 1) : qualified;
-    const name = measure(qualified) <= room ? qualified : fit(bare, room, measure);
-    context.fillText(name, box.left + TEXT_INSET, middle);
-    if (name !== qualified) return;
-
-    const used = measure(name) + 7;
-    const whole = place(frame.func.file, frame.line);
-    const where = [whole, whole.slice(whole.lastIndexOf("/") + 1)].find(
-      (text) => measure(text) <= room - used,
-    );
-    context.globalAlpha *= 0.68;
-    if (where) context.fillText(where, box.left + TEXT_INSET + used, middle);
+  drawThin(context: CanvasRenderingContext2D): void {
+    const { scene, image } = this;
+    if (sampler.width !== image.width || sampler.height !== image.height) {
+      Object.assign(sampler, { width: image.width, height: image.height });
+    }
+    sampler.getContext("2d")?.putImageData(image, 0, 0);
+    const top = rowTop(scene, scene.rises ? this.endRow - 1 : this.firstRow);
+    context.imageSmoothingEnabled = false;
+    context.drawImage(sampler, 0, top, image.width * COLUMN, image.height * ROW_HEIGHT);
+    for (let row = 1; row <= image.height; row++)
+      context.clearRect(0, top + row * ROW_HEIGHT - 1, scene.width, 1);
   }
+}
 
-  private drawOutline(context: CanvasRenderingContext2D, node: number, thickness: number): void {
-    if (node === NO_NODE) return;
-    const { left, top, width } = this.boxOf(node);
-    const inset = thickness / 2;
-    context.globalAlpha = 1;
-    context.lineWidth = thickness;
-    context.strokeStyle = this.palette.text;
-    context.beginPath();
-    const inner = Math.max(width - 1 - thickness, 1);
-    context.roundRect(left + inset, top + inset, inner, ROW_HEIGHT - 1 - thickness, 2);
-    context.stroke();
+const letterWidths = new Map<string, number>();
+
+/** Adding up letters is close enough, and far quicker than laying out each name. */
+function measure(context: CanvasRenderingContext2D, text: string): number {
+  let sum = 0;
+  for (const letter of text) {
+    let width = letterWidths.get(letter);
+    if (width === undefined) letterWidths.set(letter, (width = context.measureText(letter).width));
+    sum += width;
   }
+  return sum;
+}
+
+/** Of `Class.method`, the method says more. */
+function shorten(name: string, room: number, width: (text: string) => number): string {
+  if (name.length < room && width(name) <= room) return name;
+  const method = /^[\w$.<>]+\.([\w$]{4,})$/.exec(name.slice(0, LONGEST_NAME))?.[1];
+  return fit((method ?? name).slice(0, room), room, width);
+}
+
+function drawBox(context: CanvasRenderingContext2D, scene: Scene, box: Box): void {
+  const { graph, palette, matches } = scene;
+  const [left, right] = edges(scene, box);
+  const top = rowTop(scene, box.depth);
+  const func = graph.items.func(box.key);
+  const isMatch = Boolean(matches?.byKey[box.key]);
+  const isFaded = !isMatch && (matches !== null || box.depth < scene.zoomedRow);
+  context.fillStyle = isMatch
+    ? palette.match
+    : isFaded
+      ? palette.faded[func.category]
+      : palette.fill(func);
+  context.clearRect(left - 1, top, right - left + 1, ROW_HEIGHT);
+  context.fillRect(left, top, Math.max(right - left - 1, 1), ROW_HEIGHT - 1);
+  if (scene.func && graph.items.funcIndex(box.key) === scene.func) {
+    context.strokeStyle = palette.text;
+    context.strokeRect(left + 0.5, top + 0.5, Math.max(right - left - 2, 1), ROW_HEIGHT - 2);
+  }
+  if (right - left < NARROWEST_LABEL) return;
+
+  const width = (text: string) => measure(context, text);
+  const room = right - left - 2 * PADDING;
+  const name = shorten(func.name, room, width);
+  context.fillStyle = isMatch ? palette.matchText : palette.text;
+  context.fillText(name, left + PADDING, top + 14);
+  const place = name === func.name ? graph.items.place(box.key) : "";
+  const start = width(name) + 8;
+  const shown = [place, place.slice(place.lastIndexOf("/") + 1), /:\d+$/.exec(place)?.[0] ?? ""]
+    .slice(0, graph.items.lines ? 3 : 2)
+    .find((text) => start + width(text) <= room);
+  if (!shown) return;
+  context.globalAlpha = 0.72;
+  context.fillText(shown, left + PADDING + start, top + 14);
+  context.globalAlpha = 1;
+}
+
+/** Returns how many rows there are to scroll through. */
+export function drawFlames(canvas: HTMLCanvasElement, scene: Scene): number {
+  const context = prepare(canvas, scene.width, scene.height);
+  if (!scene.graph.root.total) return 0;
+  const painting = new Painting(scene);
+  painting.layOut();
+  painting.drawThin(context);
+  context.font = scene.palette.font;
+  for (const box of painting.boxes) drawBox(context, scene, box);
+  return painting.rows < painting.rowLimit ? painting.rows : scene.graph.stacks.depth + 1;
 }

@@ -1,10 +1,12 @@
 /** The job, how it ended, and what the reader should know about the recording. */
 
-import type { Profile, Summary } from "./data";
-import { element } from "./dom";
+import type { Description, Summary } from "./data";
+import { button, element } from "./dom";
+import type { Model } from "./model";
 import { count, duration, printable } from "./wording";
 
-function tone({ kind, exit_code }: Summary["outcome"]): string {
+function tone(outcome: Summary["outcome"]): string {
+  const { kind, exit_code } = outcome ?? {};
   if (kind === "running" || (kind === "exited" && exit_code === null)) return "plain";
   if (kind === "cut_short") return "doubtful";
   return kind === "exited" && exit_code === 0 ? "good" : "bad";
@@ -13,7 +15,9 @@ function tone({ kind, exit_code }: Summary["outcome"]): string {
 function samplesText({ kept, lost }: Summary["samples"]): string {
   const reasons = Object.entries(lost).filter(([, value]) => value);
   const sum = reasons.reduce((total, [, value]) => total + value, 0);
-  const detail = reasons.map(([reason, value]) => `${count(value)} ${printable(reason)}`).join(", ");
+  const detail = reasons
+    .map(([reason, value]) => `${count(value)} ${printable(reason)}`)
+    .join(", ");
   return `${count(kept)} kept, ${count(sum)} lost${detail && ` (${detail})`}`;
 }
 
@@ -22,7 +26,7 @@ function facts(summary: Summary): [string, string][] {
   const runtimes = new Set(processes.flatMap(({ runtime }) => runtime ?? []));
   const when = { dateStyle: "medium", timeStyle: "short" } as const;
   const all: [string, string | null][] = [
-    ["Duration", duration(summary.duration_seconds)],
+    ["Duration", summary.duration_seconds ? duration(summary.duration_seconds) : null],
     ["Samples", samplesText(summary.samples)],
     ["Engine", engine && rate ? `${engine}, ${count(rate)} Hz` : engine],
     ["Runtime", [...runtimes].join(", ")],
@@ -33,9 +37,9 @@ function facts(summary: Summary): [string, string][] {
   return all.filter((fact): fact is [string, string] => Boolean(fact[1]));
 }
 
-export function header({ summary, outcome, torn }: Profile): HTMLElement {
+export function header({ summary, outcome, torn }: Description): HTMLElement {
   const notes = summary.findings.map(({ text }) => text);
-  if (torn) notes.unshift("The recording is cut off or damaged. This covers the part before that.");
+  if (torn) notes.push("The recording is cut off or damaged. This covers the part before that.");
 
   const list = element("dl", { id: "facts" });
   for (const [name, value] of facts(summary)) {
@@ -51,10 +55,26 @@ export function header({ summary, outcome, torn }: Profile): HTMLElement {
       "div",
       { class: "headline" },
       element("h1", { title: document.title }, document.title),
-      element("span", { id: "outcome", class: tone(summary.outcome) }, outcome),
+      outcome ? element("span", { id: "outcome", class: tone(summary.outcome) }, outcome) : "",
       element("span", { class: "brand" }, "Sidelight"),
     ),
     list,
     noteList,
   );
+}
+
+/** A finding about some of the samples, such as one rank's, gets a button that shows just those. */
+export function linkFindings(top: HTMLElement, model: Model): void {
+  const items = top.querySelectorAll("#notes li");
+  model.profile.summary.findings.forEach(({ labels }, index) => {
+    const where = Object.entries(labels).filter(([key, value]) => {
+      const values = model.dimensions.get(key)?.values ?? [];
+      return values.length > 1 && values.includes(value);
+    });
+    if (where.length)
+      items[index].append(
+        " ",
+        button({ class: "link" }, () => model.store.update({ where }), "Show"),
+      );
+  });
 }

@@ -1,81 +1,157 @@
-/** What the reader has chosen. Each part of the page draws itself from this when it changes. */
+/** All that the reader has chosen. It lives in the URL's fragment too, so a link shows the same. */
 
-import { type Frame, type Func, NO_NODE, type Profile, ROOT, type View } from "./data";
-import { Layout } from "./layout";
-import { matcherFor } from "./search";
-import { place } from "./wording";
+export type Span = readonly [from: number, to: number];
+export type Condition = readonly [key: string, value: string];
 
-export type Change = "view" | "zoom" | "highlight" | "selection";
-
-function frameText({ func, line }: Frame): string {
-  return func.file ? `${func.name} (${place(func.file, line)})` : func.name;
+/** What of a flame graph is in sight: the box at the end of `path`, or else a span of its width. */
+export interface Zoom {
+  readonly path: readonly number[];
+  readonly span: Span | null;
 }
 
-export class State {
-  layout: Layout;
-  /** The node that fills the width. */
-  zoom = ROOT;
-  /** The node that the keyboard is on. */
-  selection = NO_NODE;
-  /** Frames are highlighted by a query or by picking a function, not both. */
-  query = "";
-  picked: Func | null = null;
-  /** By frame: 1 if highlighted. Null while there is neither a query nor a pick. */
-  marks: Uint8Array | null = null;
+export const NO_ZOOM: Zoom = { path: [], span: null };
 
-  private readonly listeners: { changes: Change[]; listener: () => void }[] = [];
+export interface State {
+  readonly view: string;
+  readonly tab: string;
+  readonly search: string;
+  readonly inverted: boolean;
+  readonly lines: boolean;
+  readonly hideLibraries: boolean;
+  readonly group: string;
+  readonly where: readonly Condition[];
+  /** These two are in seconds: the samples that count, and what the timeline shows. */
+  readonly range: Span | null;
+  readonly window: Span | null;
+  readonly tracks: string;
+  readonly busiestFirst: boolean;
+  readonly hideTracks: boolean;
+  /** A column, with a minus before it for descending order. */
+  readonly sort: string;
+  /** The selected function, or 0. */
+  readonly func: number;
+  readonly zoom: Zoom;
+  readonly theme: string;
+}
 
-  constructor(readonly profile: Profile) {
-    const { views, summary, tree } = profile;
-    this.layout = new Layout(tree, views.find(({ name }) => name === summary.view.name) ?? views[0]);
+const WORDS = ["view", "tab", "search", "group", "tracks", "sort", "theme"] as const;
+const SWITCHES = ["inverted", "lines", "hideLibraries", "busiestFirst", "hideTracks"] as const;
+const SPANS = ["range", "window"] as const;
+const LONGEST_REPEAT = 1 << 20;
+
+function spanText(span: Span): string {
+  return span.map((it) => Number(it.toPrecision(12))).join("_");
+}
+
+function parseSpan(text: string | null): Span | null {
+  const [from, to] = (text ?? "").split("_").map(Number);
+  return from >= 0 && to > from && Number.isFinite(to) ? [from, to] : null;
+}
+
+/** `3.7*20` is key 3 and then key 7 twenty times, as recursion gives. */
+function pathText(path: readonly number[]): string {
+  const runs: string[] = [];
+  for (let start = 0, end = 0; start < path.length; start = end) {
+    while (path[end] === path[start]) end++;
+    runs.push(end - start > 1 ? `${path[start]}*${end - start}` : String(path[start]));
+  }
+  return runs.join(".");
+}
+
+function parsePath(text: string): number[] {
+  const path: number[] = [];
+  for (const run of text.split(".").filter(Boolean)) {
+    const [key, times = 1] = run.split("*").map(Number);
+    for (let done = 0; done < times && path.length < LONGEST_REPEAT; done++) path.push(key);
+  }
+  return path;
+}
+
+function encode(state: State, opening: State): string {
+  const fields = new URLSearchParams();
+  for (const name of WORDS) if (state[name] !== opening[name]) fields.set(name, state[name]);
+  for (const name of SWITCHES) if (state[name]) fields.set(name, "1");
+  for (const name of SPANS) if (state[name]) fields.set(name, spanText(state[name]));
+  for (const [key, value] of state.where) fields.append(`where.${key}`, value);
+  if (state.func) fields.set("func", String(state.func));
+  if (state.zoom.path.length) fields.set("zoom", pathText(state.zoom.path));
+  if (state.zoom.span) fields.set("span", spanText(state.zoom.span));
+  return fields.toString();
+}
+
+function decode(fragment: string, opening: State): State {
+  const fields = new URLSearchParams(fragment.slice(1));
+  const state: { -readonly [Name in keyof State]: State[Name] } = { ...opening };
+  for (const name of WORDS) state[name] = fields.get(name) ?? opening[name];
+  for (const name of SWITCHES) state[name] = fields.get(name) === "1";
+  for (const name of SPANS) state[name] = parseSpan(fields.get(name));
+  state.where = [...fields]
+    .filter(([name]) => name.startsWith("where."))
+    .map(([name, value]) => [name.slice(6), value]);
+  state.func = Number(fields.get("func")) >>> 0;
+  state.zoom = { path: parsePath(fields.get("zoom") ?? ""), span: parseSpan(fields.get("span")) };
+  return state;
+}
+
+export class Store {
+  state: State;
+  private readonly opening: State;
+  private readonly listeners: (() => void)[] = [];
+  private lastGesture = "";
+  private pendingSave = 0;
+
+  constructor(opening: Pick<State, "view" | "group" | "tracks">) {
+    const rest = { tab: "flame", search: "", sort: "-self", theme: "auto" };
+    this.opening = decode("", { ...opening, ...rest } as State);
+    this.state = decode(location.hash, this.opening);
+    addEventListener("hashchange", () => {
+      clearTimeout(this.pendingSave);
+      this.lastGesture = "";
+      this.show(decode(location.hash, this.opening));
+    });
   }
 
-  /** Calls the listener now, and after each of those changes. */
-  watch(changes: Change[], listener: () => void): void {
-    this.listeners.push({ changes, listener });
-    listener();
+  listen(listener: () => void): void {
+    this.listeners.push(listener);
   }
 
-  showView(view: View): void {
-    this.layout = new Layout(this.profile.tree, view);
-    while (this.zoom !== ROOT && !this.layout.total[this.zoom]) {
-      this.zoom = this.profile.tree.parent[this.zoom];
+  /** Changes in a row with the same `gesture`, such as typing, are one step for the Back button. */
+  update(change: Partial<State>, gesture = ""): void {
+    const reshapes = (["inverted", "lines", "group", "hideLibraries"] as const).some(
+      (name) => name in change,
+    );
+    const goesOn = gesture !== "" && gesture === this.lastGesture;
+    this.lastGesture = gesture;
+    this.show({ ...this.state, ...(reshapes && { zoom: NO_ZOOM }), ...change });
+    clearTimeout(this.pendingSave);
+    /* Browsers ration calls on the history. */
+    if (goesOn) this.pendingSave = setTimeout(() => this.save(false), 150);
+    else this.save(true);
+  }
+
+  private show(state: State): void {
+    this.state = state;
+    for (const listener of this.listeners) listener();
+  }
+
+  private save(isStep: boolean): void {
+    const fragment = encode(this.state, this.opening);
+    if (fragment === location.hash.slice(1)) return;
+    try {
+      /* The Back button of a page that frames us is not ours. */
+      const method = isStep && parent === window ? "pushState" : "replaceState";
+      history[method](null, "", `${location.href.split("#")[0]}#${fragment}`);
+    } catch {
+      /* A sandboxed frame may have no history. The page works without it. */
     }
-    this.selection = NO_NODE;
-    this.announce("view");
   }
+}
 
-  zoomTo(node: number): void {
-    this.zoom = node;
-    this.announce("zoom");
-  }
+export function has(where: readonly Condition[], [key, value]: Condition): boolean {
+  return where.some((it) => it[0] === key && it[1] === value);
+}
 
-  select(node: number): void {
-    this.selection = node;
-    this.announce("selection");
-  }
-
-  search(query: string): void {
-    const matches = matcherFor(query);
-    this.query = query;
-    this.picked = null;
-    this.highlight(query ? (frame) => matches(frame.func.name) || matches(frameText(frame)) : null);
-  }
-
-  pick(func: Func | null): void {
-    this.query = "";
-    this.picked = func;
-    this.highlight(func && ((frame) => frame.func === func));
-  }
-
-  private highlight(test: ((frame: Frame) => boolean) | null): void {
-    const { frames, tree } = this.profile;
-    this.marks = test && Uint8Array.from(frames, (frame) => Number(test(frame)));
-    if (this.marks) this.marks[tree.frame[ROOT]] = 0;
-    this.announce("highlight");
-  }
-
-  private announce(change: Change): void {
-    for (const { changes, listener } of this.listeners) if (changes.includes(change)) listener();
-  }
+export function toggled(where: readonly Condition[], condition: Condition): Condition[] {
+  if (!has(where, condition)) return [...where, condition];
+  return where.filter((it) => !has([condition], it));
 }

@@ -1,57 +1,37 @@
-/** The card that describes one frame. */
+/** The one tooltip. Screen readers hear it, which is how they follow the keys through a graph. */
 
-import { frameAt, NO_NODE, ROOT } from "./data";
-import { element } from "./dom";
+import type { Func } from "./data";
+import { clamp, element } from "./dom";
 import { swatch } from "./palette";
-import type { State } from "./state";
-import { duration, percent, place, samples } from "./wording";
 
-const EDGE = 8;
+const GAP = 14;
+const tooltip = element("div", { id: "tooltip", role: "status", hidden: "" });
 
-export class Tooltip {
-  readonly card = element("div", { id: "tooltip", role: "status", hidden: "" });
+/** A function's name, and where it is. */
+export function heading({ name, category }: Func, place: string): HTMLElement[] {
+  return [
+    element("div", { class: "name" }, swatch(category), name),
+    element("div", { class: "place" }, place),
+  ];
+}
 
-  constructor(private readonly state: State) {
-    state.watch(["view", "zoom"], () => {
-      this.hide();
-    });
-  }
+export function figures(rows: readonly (readonly string[])[]): HTMLElement {
+  const row = ([title, ...cells]: readonly string[]) =>
+    element("tr", {}, element("th", {}, title), ...cells.map((cell) => element("td", {}, cell)));
+  return element("table", {}, ...rows.map(row));
+}
 
-  hide(): void {
-    this.card.hidden = true;
-  }
+/** Beside a point of the viewport. */
+export function showTooltip(x: number, y: number, ...content: Node[]): void {
+  if (!tooltip.isConnected) document.body.append(tooltip);
+  tooltip.replaceChildren(...content);
+  tooltip.hidden = false;
+  const { offsetWidth: width, offsetHeight: height } = tooltip;
+  const left = clamp(x + GAP, 0, document.documentElement.clientWidth - width - 4);
+  const top = y + GAP + height < innerHeight ? y + GAP : Math.max(y - GAP - height, 0);
+  tooltip.style.translate = `${Math.round(left)}px ${Math.round(top)}px`;
+}
 
-  /** Puts the card's top left corner at the point, or as near as the window allows. */
-  show(node: number, x: number, y: number): void {
-    this.card.hidden = node === NO_NODE;
-    if (node === NO_NODE) return;
-    const { profile, layout } = this.state;
-    const { func, line } = frameAt(profile, node);
-    this.card.replaceChildren(
-      element("div", { class: "name" }, swatch(func.category), func.name),
-      element("div", { class: "place" }, place(func.file, line)),
-      element(
-        "table",
-        {},
-        this.row("Total", layout.total[node]),
-        this.row("Self", layout.view.self[node]),
-      ),
-    );
-    const { offsetWidth, offsetHeight } = this.card;
-    const left = Math.max(Math.min(x, innerWidth - offsetWidth - EDGE), 0);
-    const top = y + offsetHeight + EDGE > innerHeight ? Math.max(y - offsetHeight - 30, 0) : y;
-    this.card.style.transform = `translate(${String(left)}px, ${String(top)}px)`;
-  }
-
-  private row(name: string, value: number): HTMLElement {
-    const { rate } = this.state.profile.summary;
-    return element(
-      "tr",
-      {},
-      element("th", {}, name),
-      element("td", { class: "share" }, percent(value, this.state.layout.total[ROOT])),
-      element("td", {}, samples(value)),
-      element("td", {}, rate ? duration(value / rate) : ""),
-    );
-  }
+export function hideTooltip(): void {
+  tooltip.hidden = true;
 }

@@ -1,7 +1,10 @@
 /** Quantities and places as people read them. */
 
+const GROUPED = new Intl.NumberFormat("en-US");
+const THREE_DIGITS = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
+
 export function count(value: number): string {
-  return value.toLocaleString("en-US");
+  return GROUPED.format(value);
 }
 
 export function samples(value: number): string {
@@ -19,6 +22,42 @@ export function duration(seconds: number): string {
   if (seconds < 120) return `${seconds.toFixed(1)} s`;
   if (seconds < 3600) return `${count(Math.floor(whole / 60))} min ${count(whole % 60)} s`;
   return `${count(Math.floor(whole / 3600))} h ${count(Math.floor(whole / 60) % 60)} min`;
+}
+
+/** Three digits, or all those before the point. */
+function rounded(value: number): string {
+  return value < 100 ? THREE_DIGITS.format(value) : count(Math.round(value));
+}
+
+/** A cost or a counter's value, in `nanoseconds`, `bytes`, or the plural of what is counted. */
+export function amount(value: number, unit: string): string {
+  if (unit === "nanoseconds") {
+    if (value >= 120e9) return duration(value / 1e9);
+    if (value >= 1e9) return `${rounded(value / 1e9)} s`;
+    return value >= 1e6 || !value
+      ? `${rounded(value / 1e6)} ms`
+      : `${rounded(value / 1e3)} \u00b5s`;
+  }
+  if (unit !== "bytes")
+    return `${count(Math.round(value))} ${value === 1 ? unit.replace(/s$/, "") : unit}`.trim();
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = Math.min(
+    Math.floor(Math.log2(Math.max(Math.abs(value), 1)) / 10),
+    units.length - 1,
+  );
+  return `${rounded(value / 1024 ** power)} ${units[power]}`;
+}
+
+/** A time since the start, with the digits that tell it from one `precision` later. */
+export function moment(seconds: number, precision: number): string {
+  const digits = Math.min(Math.max(Math.ceil(-Math.log10(precision) - 1e-9), 0), 6);
+  const exact = Number(seconds.toFixed(digits));
+  if (exact < 120) return `${exact.toFixed(digits)} s`;
+  const minutes = Math.floor(exact / 60);
+  const rest = (exact % 60).toFixed(digits).padStart(digits ? digits + 3 : 2, "0");
+  return minutes < 60
+    ? `${minutes}:${rest}`
+    : `${Math.floor(minutes / 60)}:${String(minutes % 60).padStart(2, "0")}:${rest}`;
 }
 
 /** Spells out control characters, line separators and overrides of direction. */
@@ -40,7 +79,7 @@ export function fit(text: string, room: number, measure: (text: string) => numbe
   const characters = Array.from(text.slice(0, 1000));
   const cut = (length: number) => `${characters.slice(0, length).join("")}…`;
   let fitting = 0;
-  for (let tooLong = characters.length; tooLong - fitting > 1; ) {
+  for (let tooLong = characters.length; tooLong - fitting > 1;) {
     const middle = (fitting + tooLong) >> 1;
     if (measure(cut(middle)) <= room) fitting = middle;
     else tooLong = middle;

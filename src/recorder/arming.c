@@ -81,17 +81,23 @@ static uint64_t guess_stack_top(const struct subject *subject, const struct subj
     return thread->tid == subject->process.pid ? subject->process.mark_address : thread->ident;
 }
 
+static double random_part(struct arming *arming)
+{
+    return (double)ticker_random(&arming->random) / (double)UINT64_MAX;
+}
+
 static struct armed_thread *create_armed(struct arming *arming, struct subject *subject,
                                          struct subject_thread *thread)
 {
     struct armed_thread *armed = thread->armed = heap_allocate(1, sizeof *armed);
-    *armed = (struct armed_thread){subject, thread, .credit = 0.5, .index = arming->all.count};
+    *armed = (struct armed_thread){subject, thread, .index = arming->all.count};
     armed->order =
         (struct raw_order){.stack_top = guess_stack_top(subject, thread),
                            .stack_guess = arming->engines->native ? FIRST_STACK_GUESS : 0,
                            .wants_kernel = arming->engines->kernel};
     /* A period a little short, and the surplus dropped, keeps step with no rhythm in the job. */
-    armed->worth = 0.995 - 0.015 * (double)(ticker_random(&arming->random) % 1000) / 1000;
+    armed->worth = 0.995 - 0.015 * random_part(arming);
+    thread->capture.running_credit = random_part(arming) - 0.5;
     VECTOR_PUSH(&arming->all, armed);
     return armed;
 }
@@ -268,7 +274,8 @@ bool arming_keep_timer(struct arming *arming, struct subject_thread *thread, boo
     if (!armed || has_timer(arming, armed))
         return armed || !is_running;
     armed->unsampled_runtime += thread->capture.thread->new_runtime;
-    if (!is_running && armed->unsampled_runtime <= UNSAMPLED_INTERVAL_LIMIT * arming->interval)
+    bool may_run = is_running || thread->capture.activity == ACTIVITY_QUEUED;
+    if (!may_run && armed->unsampled_runtime <= UNSAMPLED_INTERVAL_LIMIT * arming->interval)
         return true;
 
     armed->unsampled_runtime = 0;
@@ -280,8 +287,12 @@ bool arming_keep_timer(struct arming *arming, struct subject_thread *thread, boo
     int cpu = cpu_for_timer(arming, armed);
     struct trigger steady =
         timer(arming, cpu, (uint64_t)((double)arming->interval * armed->worth), false);
-    struct trigger first = timer(arming, cpu, AT_ONCE, true);
+    /* One that is not running yet gets its first sample at random within a period, and the next by
+     * half. */
+    double delay = is_running ? 0 : random_part(arming) * (double)arming->interval;
+    armed->credit = is_running ? 0.5 : random_part(arming) - 0.5;
+    struct trigger first = timer(arming, cpu, AT_ONCE + (uint64_t)delay, true);
     if (!arm(arming, armed, &steady, &failure))
         return fail(arming, armed, failure, now);
-    return !is_running || arm(arming, armed, &first, &failure);
+    return arm(arming, armed, &first, &failure) || !is_running;
 }

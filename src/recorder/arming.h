@@ -1,9 +1,10 @@
 /*
  * Which threads have events, and what is to be copied of each.
  *
- * A thread gets its timer at the first tick that finds it on a CPU, and a second one that fires at
- * once, for that tick's sample. So threads that sleep cost nothing, and those that live for less
- * than a period get their share, which an inherited timer would never give them.
+ * A thread gets its timer at the first tick that finds it able to run, and a second one that fires
+ * once: at once if it is on a CPU, for that tick's sample. So threads that sleep cost nothing, and
+ * those that live for less than a period get their share, which an inherited timer would never give
+ * them.
  */
 #pragma once
 

@@ -1,11 +1,11 @@
 #include "recorder/event_sampler.h"
 
-#include "runtime/join.h"
+#include "base/clock.h"
 
 void event_sampler_init(struct event_sampler *sampler, const struct engines *engines,
                         struct tables *tables, uint64_t interval)
 {
-    *sampler = (struct event_sampler){{engines, interval}};
+    *sampler = (struct event_sampler){{engines, interval, .random = clock_now()}};
     if (engines->kernel)
         sampler->kernel = kernel_frames_create(tables);
 }

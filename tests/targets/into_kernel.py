@@ -99,7 +99,7 @@ def crowd():
     def digest():
         while True:
             hashlib.sha256(data).digest()
-            time.sleep(0.02)
+            time.sleep(0.05)
 
     data = bytes(1 << 19)
     for _ in range(number):

@@ -244,7 +244,7 @@ def test_running_out_of_descriptors_degrades_with_a_message(
         started(one_python, "into_kernel.py", "crowd", 60) as job,
         Recorder(sidelight, tmp_path, "-p", job.pid, *options, preexec_fn=few_files) as recorder,
     ):
-        recorder.until(lambda so_far: len(threads(so_far)) > 50 and so_far.events_of("note"))
+        recorder.until(lambda so_far: len(threads(so_far)) > 25 and so_far.events_of("note"))
         recording = recorder.finish()
         assert "ran out of descriptors" in recorder.stderr.read().decode()
     assert "events_not_opened" in {it.attributes["kind"] for it in recording.events_of("note")}

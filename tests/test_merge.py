@@ -209,6 +209,13 @@ def test_groups_are_the_outermost_frames(sidelight, job):
     }
 
 
+def test_the_summary_lists_the_groups(sidelight, job):
+    assert summary(sidelight, job, "--group-by", "rank")["groups"] == [
+        {"labels": {"rank": "0"}, "samples": 2000, "function": "load", "self": 2000},
+        {"labels": {"rank": "1"}, "samples": 1000, "function": "Model.fit", "self": 1000},
+    ]
+
+
 def test_a_sample_across_the_edge_is_cut(sidelight, job):
     assert raw(sidelight, job, "--from", 0.5, "--to", 1.25) == {LOADING: 750, FITTING: 250}
     cut = summary(sidelight, job, "--from", 0.5, "--to", 1.25)
@@ -235,7 +242,7 @@ def test_filters_reach_every_format(sidelight, job, form):
     assert b"Model.fit" in text()
     assert b"Model.fit" not in text("--where", "rank=0")
     assert b"Model.fit" not in text("--to", 1)
-    assert b"rank=1" in text("--group-by", "rank") or form in ("text", "json")
+    assert b"rank=1" in text("--group-by", "rank") or form == "json"
 
 
 def test_a_filtered_recording_opens_again(sidelight, job, tmp_path):

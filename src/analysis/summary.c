@@ -20,6 +20,8 @@ void summary_deinit(struct summary *summary)
     VECTOR_DEINIT(&summary->losses);
     VECTOR_DEINIT(&summary->findings);
     VECTOR_DEINIT(&summary->totals);
+    standings_deinit(&summary->standings);
+    groups_deinit(&summary->groups);
     parts_deinit(&summary->parts);
     map_deinit(&summary->total_index);
     processes_deinit(&summary->processes);

@@ -1,8 +1,9 @@
 /* What a recording says about the job as a whole, gathered from its events and counters. */
 #pragma once
 
+#include "analysis/groups.h"
 #include "analysis/parts.h"
-#include "analysis/view.h"
+#include "analysis/standings.h"
 
 struct loss {
     const char *reason;
@@ -13,6 +14,7 @@ struct finding {
     const char *kind;
     const char *text;
     labels_id labels;
+    frame_id function; /* The one responsible, or 0. */
 };
 
 /* What the samples of one view that is not of time add up to. */
@@ -41,6 +43,8 @@ struct summary {
     struct parts parts;
     struct processes processes;
     VECTOR(struct finding) findings;
+    struct standings standings; /* These two are empty unless the caller fills them in. */
+    struct groups groups;
 
     struct map loss_index, finding_index, total_index;
 };

@@ -10,9 +10,10 @@ extern const struct command command_doctor;
 extern const struct command command_completions;
 extern const struct command command_manual;
 extern const struct command command_report;
+extern const struct command command_diff;
 
 const struct command *const commands[] = {
-    &command_run, &command_record, &command_top,    &command_dump,        &command_stat,
-    &command_ps,  &command_doctor, &command_report, &command_completions, &command_manual,
-    NULL,
+    &command_run,  &command_record,      &command_top,    &command_dump,
+    &command_stat, &command_ps,          &command_doctor, &command_report,
+    &command_diff, &command_completions, &command_manual, NULL,
 };

@@ -3,9 +3,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/scope.h"
 #include "cli/arguments.h"
+#include "cli/dump_groups.h"
 #include "cli/dump_sources.h"
 #include "cli/dump_watchdog.h"
 #include "cli/dump_writers.h"
@@ -22,12 +24,15 @@ static const struct option_spec option_core = {"core", 'c', "FILE",
 static const struct option_spec option_locals = {
     "locals", 'l', NULL, "Show each frame's variables; repeat it for longer values", NULL};
 static const struct option_spec option_json = {"json", 'j', NULL, "Write JSON", NULL};
+static const struct option_spec option_group = {
+    "group", 0,        NULL, "Watch for a second; show equal stacks once, with their ranks",
+    NULL,    "SECONDS"};
 
 static bool check_core_options(const struct arguments *arguments, struct error *error)
 {
-    const struct option_spec *const live_only[] = {TARGET_OPTIONS, &option_subprocesses,
-                                                   &option_engine, &option_native,
-                                                   &option_kernel, &option_plumbing};
+    const struct option_spec *const live_only[] = {
+        TARGET_OPTIONS, &option_subprocesses, &option_engine, &option_native,
+        &option_kernel, &option_plumbing,     &option_group};
     for (size_t i = 0; i < ARRAY_LENGTH(live_only); i++)
         if (arguments_count(arguments, live_only[i]))
             return error_set(error, "--%s does not go with --core; leave out one of them",
@@ -35,6 +40,21 @@ static bool check_core_options(const struct arguments *arguments, struct error *
     if (arguments->operands.count)
         return error_set(error, "dump does not take \"%s\"; give one core file after --core",
                          arguments->operands.items[0]);
+    return true;
+}
+
+/* `*duration` stays 0 without --group. */
+static bool parse_group(const struct arguments *arguments, uint64_t *duration, struct error *error)
+{
+    if (!arguments_count(arguments, &option_group))
+        return true;
+    if (arguments_count(arguments, &option_locals) || arguments_count(arguments, &option_async))
+        return error_set(error, "--group shows what threads have in common, so it does not go with "
+                                "--locals or --async; dump one process for those");
+    double seconds = 1;
+    if (!arguments_number(arguments, &option_group, 0.01, 3600, &seconds, error))
+        return false;
+    *duration = (uint64_t)(seconds * (double)SECOND);
     return true;
 }
 
@@ -49,12 +69,14 @@ static struct dump_style style_for_output(void)
 }
 
 /* The target may be the one that reads this, so nothing is written until all has been read. */
-static int print_dump(const struct dump *dump, bool json)
+static int print_dump(const struct dump *dump, const struct dump_groups *groups, bool json)
 {
     SCOPED_FREE char *text = NULL;
     size_t length = 0;
     FILE *stream = open_memstream(&text, &length);
-    if (stream && json)
+    if (stream && groups)
+        (json ? dump_groups_write_json : dump_groups_write_text)(groups, dump, stream);
+    else if (stream && json)
         dump_write_json(dump, stream);
     else if (stream)
         dump_write_text(dump, style_for_output(), stream);
@@ -73,6 +95,7 @@ struct dump_request {
     struct dump_options options;
     const char *core;
     bool as_json;
+    uint64_t group_duration; /* Or 0. */
 };
 
 static void dump_request_deinit(struct dump_request *request)
@@ -86,11 +109,14 @@ static int take_dump(void *context)
     struct error error;
     SCOPED(dump_deinit) struct dump dump;
     dump_init(&dump, request->options);
+    SCOPED(dump_groups_deinit) struct dump_groups groups = {0};
+    uint64_t duration = request->group_duration;
     dump_watchdog_start();
     bool read = request->core ? dump_core(&dump, request->core, &error)
-                              : dump_live(&dump, &request->sampling, &error);
+                : duration ? dump_groups_watch(&groups, &dump, &request->sampling, duration, &error)
+                           : dump_live(&dump, &request->sampling, &error);
     dump_watchdog_stop();
-    return read ? print_dump(&dump, request->as_json)
+    return read ? print_dump(&dump, duration ? &groups : NULL, request->as_json)
                 : sampling_failure(&request->sampling, &error);
 }
 
@@ -103,6 +129,7 @@ static int run_dump(const struct arguments *arguments)
             arguments_count(arguments, &option_locals) * CHARACTERS_PER_LOCALS_FLAG,
         .options.tasks = arguments_count(arguments, &option_async),
         .options.full_filenames = arguments_count(arguments, &option_full_filenames),
+        .options.identities = arguments_count(arguments, &option_group),
         .options.waits = !arguments->as_py_spy,
         .core = arguments_value(arguments, &option_core),
         .as_json = arguments_count(arguments, &option_json),
@@ -110,6 +137,8 @@ static int run_dump(const struct arguments *arguments)
     struct error error;
     if (request.core ? !check_core_options(arguments, &error)
                      : !sampling_parse(&request.sampling, arguments, &error))
+        return message_usage(&error);
+    if (!parse_group(arguments, &request.group_duration, &error))
         return message_usage(&error);
     struct engine_wishes *wishes = &request.sampling.recorder.wishes;
     if (request.options.value_limit &&
@@ -139,12 +168,15 @@ const struct command command_dump = {
                 "sidelight dump -p 1234 -s -l\n"
                 "# Every asyncio task and what it awaits\n"
                 "sidelight dump -p 1234 --async\n"
+                "# Which rank are the others waiting for?\n"
+                "sidelight dump --slurm-job 812 --group\n"
                 "# Where did it crash?\n"
                 "sidelight dump -c core",
     .options =
-        (const struct option_spec *const[]){
-            TARGET_OPTIONS, &option_core, &option_subprocesses, &option_locals, &option_async,
-            &option_json, &option_full_filenames, &option_engine, &option_nonblocking,
-            &option_native, &option_kernel, &option_plumbing, &option_type_check, NULL},
+        (const struct option_spec *const[]){TARGET_OPTIONS, &option_core, &option_subprocesses,
+                                            &option_locals, &option_async, &option_group,
+                                            &option_json, &option_full_filenames, &option_engine,
+                                            &option_nonblocking, &option_native, &option_kernel,
+                                            &option_plumbing, &option_type_check, NULL},
     .run = run_dump,
 };

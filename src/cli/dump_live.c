@@ -155,6 +155,10 @@ static void add_process(struct live_dump *live, struct subject *subject)
     struct dump_process process = {.pid = subject->process.pid};
     process.command = heap_copy_string(subject->command);
     process.executable = process_link(&subject->process, "exe");
+    for (enum identity_key key = 0; key < IDENTITY_KEYS; key++)
+        if (subject->identity.values[key])
+            process.labels = tables_add_label(&live->dump->tables, process.labels,
+                                              identity_label(key), subject->identity.values[key]);
     bool is_python = subject->state == SUBJECT_PYTHON;
     process.version = is_python ? heap_copy_string(subject->runtime.version) : NULL;
     VECTOR_EACH (other, &live->family.subjects) {
@@ -192,6 +196,7 @@ bool dump_live(struct dump *dump, const struct sampling *sampling, struct error 
     family_init(&live.family, &dump->tables);
     live.family.follows_children =
         sampling->targets.subprocesses || sampling->targets.takes_workers;
+    live.family.setting.reads_identities = dump->options.identities;
     if (!engines_choose(&live.engines, &sampling->recorder.wishes, error))
         return false;
     if (live.engines.shortfall.message[0])

@@ -52,10 +52,16 @@ static void process_part_deinit(struct dump_process *process)
     free(process->version);
 }
 
-void dump_deinit(struct dump *dump)
+void dump_forget_processes(struct dump *dump)
 {
     VECTOR_EACH (process, &dump->processes)
         process_part_deinit(process);
+    dump->processes.count = 0;
+}
+
+void dump_deinit(struct dump *dump)
+{
+    dump_forget_processes(dump);
     VECTOR_EACH (warning, &dump->warnings)
         free(*warning);
     VECTOR_DEINIT(&dump->processes);

@@ -36,6 +36,7 @@ struct dump_task {
 /* The strings are owned. */
 struct dump_process {
     pid_t pid, parent; /* The parent is 0 unless the process was found through it. */
+    labels_id labels;  /* Its identity, if the options ask for that. */
     char *command, *parent_command, *executable, *version;
     VECTOR(struct dump_thread) threads; /* The newest first. */
     VECTOR(struct dump_task) tasks;     /* By name. */
@@ -43,7 +44,7 @@ struct dump_process {
 
 struct dump_options {
     size_t value_limit; /* Characters; 0 for no locals. */
-    bool tasks, full_filenames;
+    bool tasks, full_filenames, identities;
     bool waits; /* py-spy's output has no such thing. */
 };
 
@@ -72,6 +73,9 @@ typedef VECTOR(python_local_list) dump_locals;
 
 void dump_init(struct dump *dump, struct dump_options options);
 void dump_deinit(struct dump *dump);
+
+/* Makes room for another look. The tables and the warnings stay. */
+void dump_forget_processes(struct dump *dump);
 
 /* Keeps a copy of the error's message. */
 void dump_warn(struct dump *dump, const struct error *error);

@@ -11,6 +11,7 @@
 #include "base/scope.h"
 #include "cli/arguments.h"
 #include "cli/message.h"
+#include "formats/findings.h"
 #include "formats/wording.h"
 
 static const char *format_choice(size_t index)
@@ -176,6 +177,10 @@ static bool render(struct rendering *rendering, const struct render_request *req
     totals->misused = !render_choose_view(recording, request->view, &options.view, error);
     if (totals->misused ||
         (format != &format_slr && !render_check_view(recording, options.view, error)))
+        return false;
+    if (summarises)
+        groups_find(&recording->aggregate.summary.groups, &recording->aggregate, options.view);
+    if ((summarises || format == &format_html) && !findings_add(recording, error))
         return false;
     totals->samples = aggregate_count(&recording->aggregate, options.view);
     totals->lost = summary_lost(&recording->aggregate.summary);

@@ -5,8 +5,6 @@
 #include "cli/render.h"
 #include "cli/table_options.h"
 
-static const struct option_spec option_file = {
-    "output", 'o', "FILE", "Where to write; - is standard output, the default", NULL};
 static const struct option_spec option_process_frames = {
     "subprocesses", 's', NULL, "Put each process's stacks under its own frame", NULL};
 
@@ -53,7 +51,7 @@ static void request_deinit(struct render_request *request)
 
 static int run_report(const struct arguments *arguments)
 {
-    const char *path = arguments_value(arguments, &option_file);
+    const char *path = arguments_value(arguments, &option_report_output);
     path = path ? path : "-";
     struct error error;
     SCOPED(request_deinit) struct render_request request = {0};
@@ -112,7 +110,7 @@ const struct command command_report = {
                 "sidelight report out --by library\n"
                 "# For go tool pprof\n"
                 "sidelight report profile.slr -o profile.pb.gz\n",
-    .options = (const struct option_spec *const[]){&option_file,
+    .options = (const struct option_spec *const[]){&option_report_output,
                                                    &option_format,
                                                    &option_view,
                                                    &option_where,

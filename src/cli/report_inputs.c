@@ -18,6 +18,8 @@
 
 #define LATEST_SECOND 1e9
 
+const struct option_spec option_report_output = {
+    "output", 'o', "FILE", "Where to write; - is standard output, the default", NULL};
 const struct option_spec option_view = {"view", 0, "VIEW", "Which samples count; cpu by default",
                                         view_choice};
 const struct option_spec option_where = {"where", 0, "KEY=VALUE",

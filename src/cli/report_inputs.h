@@ -7,7 +7,8 @@
 #include "cli/command.h"
 #include "formats/recording.h"
 
-extern const struct option_spec option_view, option_where, option_group_by, option_from, option_to;
+extern const struct option_spec option_report_output, option_view, option_where, option_group_by,
+    option_from, option_to;
 
 MUST_CHECK bool inputs_parse_filter(const struct arguments *arguments, struct filter *filter,
                                     struct error *error);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/scope.h"
 #include "formats/format.h"
+#include "formats/standings.h"
 #include "formats/waits.h"
 
 enum {
@@ -151,6 +152,29 @@ static void write_hot(struct json_writer *json, const struct aggregate *aggregat
     json_end_array(json);
 }
 
+static const char *name_of(const struct tables *tables, frame_id frame)
+{
+    return tables_string(tables, tables->frames.items[frame].name);
+}
+
+static void write_groups(struct json_writer *json, const struct aggregate *aggregate)
+{
+    json_begin_array(json);
+    VECTOR_EACH (group, &aggregate->summary.groups.all) {
+        json_begin_object(json);
+        json_begin_object(json_key(json, "labels"));
+        VECTOR_EACH (key, &aggregate->filter->groups)
+            json_string(json_key(json, *key),
+                        tables_label(&aggregate->tables, group->labels, *key));
+        json_end_object(json);
+        json_unsigned(json_key(json, "samples"), group->count);
+        json_string(json_key(json, "function"), name_of(&aggregate->tables, group->hottest));
+        json_unsigned(json_key(json, "self"), group->hottest_count);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
 static void write_findings(struct json_writer *json, const struct aggregate *aggregate)
 {
     json_begin_array(json);
@@ -159,6 +183,8 @@ static void write_findings(struct json_writer *json, const struct aggregate *agg
         json_string(json_key(json, "kind"), finding->kind);
         write_labels(json_key(json, "labels"), &aggregate->tables, finding->labels, false);
         json_string(json_key(json, "text"), finding->text);
+        if (finding->function)
+            json_string(json_key(json, "function"), name_of(&aggregate->tables, finding->function));
         json_end_object(json);
     }
     json_end_array(json);
@@ -193,6 +219,10 @@ void summary_json_write(struct json_writer *json, const struct aggregate *aggreg
     if (aggregate->summary.has_unasked_native)
         write_hot(json_key(json, "hot_native"), aggregate, view, true, full_filenames);
     waits_write_json(json, aggregate, full_filenames);
+    if (summary->groups.all.count)
+        write_groups(json_key(json, "groups"), aggregate);
+    if (summary->standings.groups.count || summary->standings.missing.all.count)
+        standings_write_json(json, &aggregate->tables, &summary->standings, full_filenames);
     json_null(json_key(json, "memory"));
     write_findings(json_key(json, "findings"), aggregate);
     json_end_object(json);

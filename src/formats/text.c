@@ -7,7 +7,9 @@
 #include "base/heap.h"
 #include "base/scope.h"
 #include "formats/cost_table.h"
+#include "formats/findings.h"
 #include "formats/frame_text.h"
+#include "formats/standings.h"
 #include "formats/text_trees.h"
 #include "formats/waits.h"
 #include "formats/wording.h"
@@ -15,6 +17,8 @@
 enum {
     FUNCTION_LIMIT = 25,
     PROCESS_LIMIT = 10,
+    STACK_GROUP_LIMIT = 8,
+    GROUP_LIMIT = 100,
     COMMAND_COLUMNS = 100
 };
 
@@ -98,7 +102,7 @@ static void write_facts(struct page *page, const struct aggregate *aggregate)
     }
     write_labels(page, aggregate);
     VECTOR_EACH (finding, &summary->findings) {
-        buffer_add_string(begin_fact(page, "Note"), finding->text);
+        buffer_add_string(begin_fact(page, findings_heading(finding->kind)), finding->text);
         end_line(page);
     }
 }
@@ -120,8 +124,10 @@ static void add_cell(struct buffer *line, int64_t value, void (*add)(struct buff
     buffer_format(line, " %11s", cell.length ? buffer_string(&cell) : "-");
 }
 
-static void write_processes(struct page *page, const struct processes *processes)
+static void write_processes(struct page *page, const struct aggregate *aggregate)
 {
+    const struct processes *processes = &aggregate->summary.processes;
+    const char *key = aggregate->summary.parts.place ? aggregate->summary.parts.key : NULL;
     size_t count = processes->all.count;
     if (!count)
         return;
@@ -138,11 +144,42 @@ static void write_processes(struct page *page, const struct processes *processes
         text_add_fitted(&page->line, sorted[i].command ? sorted[i].command : "-", COMMAND_COLUMNS);
         if (sorted[i].runtime)
             buffer_format(&page->line, " [%s]", sorted[i].runtime);
+        const char *whose = key ? tables_label(&aggregate->tables, sorted[i].labels, key) : NULL;
+        if (whose)
+            buffer_format(&page->line, " %s=%s", key, whose);
         end_line(page);
     }
     if (count > PROCESS_LIMIT)
         fprintf(page->stream, "%8s and %zu more; -f json lists them all\n", "",
                 count - PROCESS_LIMIT);
+}
+
+static void write_groups(struct page *page, const struct aggregate *aggregate,
+                         const struct format_options *options)
+{
+    const struct groups *groups = &aggregate->summary.groups;
+    if (!groups->all.count)
+        return;
+    double total = (double)MAX(aggregate_count(aggregate, options->view), 1);
+    fprintf(page->stream, "\n%8s %9s  %s\n", "Share", "Count", "Group, and its hottest function");
+    for (size_t i = 0; i < MIN(groups->all.count, GROUP_LIMIT); i++) {
+        const struct group *group = &groups->all.items[i];
+        buffer_format(&page->line, "%7.1f%% %9" PRIu64 " ", 100 * (double)group->count / total,
+                      group->count);
+        VECTOR_EACH (key, &aggregate->filter->groups) {
+            const char *value = tables_label(&aggregate->tables, group->labels, *key);
+            buffer_format(&page->line, " %s=%s", *key, value ? value : GROUP_NONE);
+        }
+        buffer_format(&page->line, "  %.0f%% in ",
+                      100 * (double)group->hottest_count / (double)MAX(group->count, 1));
+        frame_text_add(&page->line, &aggregate->tables, group->hottest,
+                       options->lines == LINES_NONE ? LINES_NONE : LINES_FUNCTION,
+                       options->full_filenames);
+        end_line(page);
+    }
+    if (groups->all.count > GROUP_LIMIT)
+        fprintf(page->stream, "%8s and %zu more; -f json lists them all\n", "",
+                groups->all.count - GROUP_LIMIT);
 }
 
 static void write_absence(struct page *page, const struct summary *summary, struct view view)
@@ -203,7 +240,10 @@ static bool write_text(struct recording *recording, const struct format_options 
         return false;
     struct page page = {.stream = stream};
     write_facts(&page, aggregate);
-    write_processes(&page, &aggregate->summary.processes);
+    standings_write_text(stream, &aggregate->tables, &aggregate->summary.standings,
+                         STACK_GROUP_LIMIT, options->full_filenames);
+    write_processes(&page, aggregate);
+    write_groups(&page, aggregate, options);
     if (!whole)
         write_absence(&page, &aggregate->summary, options->view);
     else if (options->table.callers || options->table.callees)

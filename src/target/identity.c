@@ -43,6 +43,11 @@ static const struct source {
     {IDENTITY_RANK, "PMIX_RANK"},
     /* The batch script and srun have this too, but no step. */
     {IDENTITY_RANK, "SLURM_PROCID", "SLURM_STEP_ID"},
+    /* Only that of the launcher which gave the rank. */
+    {IDENTITY_WORLD_SIZE, "WORLD_SIZE", "RANK"},
+    {IDENTITY_WORLD_SIZE, "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"},
+    {IDENTITY_WORLD_SIZE, "PMI_SIZE", "PMI_RANK"},
+    {IDENTITY_WORLD_SIZE, "SLURM_STEP_NUM_TASKS", "SLURM_PROCID"},
     {IDENTITY_FLYTE_PROJECT, "FLYTE_INTERNAL_EXECUTION_PROJECT"},
     {IDENTITY_FLYTE_PROJECT, "_F_PRJ"},
     {IDENTITY_FLYTE_DOMAIN, "FLYTE_INTERNAL_EXECUTION_DOMAIN"},
@@ -79,6 +84,7 @@ const char *identity_label(enum identity_key key)
         [IDENTITY_STEP] = "step",
         [IDENTITY_NODE] = "node",
         [IDENTITY_RANK] = "rank",
+        [IDENTITY_WORLD_SIZE] = "world_size",
         [IDENTITY_FLYTE_PROJECT] = "flyte_project",
         [IDENTITY_FLYTE_DOMAIN] = "flyte_domain",
         [IDENTITY_FLYTE_EXECUTION] = "flyte_execution",
@@ -125,16 +131,23 @@ static bool counts(const struct source *source, const char *value, const char *w
     /* "none" is torchrun's default id, and other programs have a RANK of their own. */
     return value && (witness || !source->witness) &&
            !(source->key == IDENTITY_JOB && strcmp(value, "none") == 0) &&
-           !(source->key == IDENTITY_RANK && value[strspn(value, DIGITS)]);
+           !((source->key == IDENTITY_RANK || source->key == IDENTITY_WORLD_SIZE) &&
+             value[strspn(value, DIGITS)]);
 }
 
 static void take_variables(struct identity *identity, struct variables *variables)
 {
+    const char *rank_variable = "";
     for (const struct source *source = sources; source < sources + SOURCES; source++) {
         const char *value = *find_variable(variables, source->variable);
         const char *witness = source->witness ? *find_variable(variables, source->witness) : NULL;
         if (identity->values[source->key] || !counts(source, value, witness))
             continue;
+        if (source->key == IDENTITY_WORLD_SIZE && witness &&
+            strcmp(source->witness, rank_variable) != 0)
+            continue;
+        if (source->key == IDENTITY_RANK)
+            rank_variable = source->variable;
         identity->has_variables = true;
         identity->values[source->key] = source->key == IDENTITY_ARRAY_TASK
                                             ? heap_format("%s_%s", witness, value)

@@ -1,0 +1,62 @@
+#include "analysis/groups.h"
+
+#include "analysis/aggregate.h"
+#include "analysis/frames.h"
+#include "base/heap.h"
+#include "base/scope.h"
+
+void groups_deinit(struct groups *groups)
+{
+    VECTOR_DEINIT(&groups->all);
+}
+
+static int compare_largest_first(const void *one, const void *other)
+{
+    const struct group *left = one;
+    const struct group *right = other;
+    if (left->count != right->count)
+        return left->count > right->count ? -1 : 1;
+    return (left->frames > right->frames) - (left->frames < right->frames);
+}
+
+void groups_find(struct groups *groups, struct aggregate *aggregate, struct view view)
+{
+    if (!aggregate->filter || !aggregate->filter->groups.count)
+        return;
+    struct tables *tables = &aggregate->tables;
+    SCOPED_FREE stack_id *frames = heap_allocate(aggregate->origins.count, sizeof *frames);
+    for (size_t i = 0; i < aggregate->origins.count; i++)
+        frames[i] =
+            filter_group_frames(aggregate->filter, tables, aggregate->origins.items[i].labels);
+
+    SCOPED(frame_merger_deinit) struct frame_merger merger = {tables, LINES_FUNCTION, true};
+    SCOPED(map_deinit)
+    struct map index = {0}; /* A group by its frames; a count by those and a function. */
+    VECTOR(uint64_t) counts = {0};
+    VECTOR_EACH (tally, &aggregate->tallies) {
+        if (!aggregate_in_view(aggregate, tally, view))
+            continue;
+        stack_id own = frames[tally->origin];
+        if (!map_get(&index, map_key(0, own))) {
+            VECTOR_PUSH(&groups->all,
+                        (struct group){aggregate->origins.items[tally->origin].labels, own});
+            map_set(&index, map_key(0, own), (uint32_t)groups->all.count);
+        }
+        frame_id function = frame_merger_choose(&merger, tables->stacks.items[tally->stack].frame);
+        if (!map_get(&index, map_key(own, function)))
+            map_set(&index, map_key(own, function), (uint32_t)counts.count + 1);
+        uint32_t number = map_get(&index, map_key(own, function));
+        VECTOR_EXTEND(&counts, number);
+        counts.items[number - 1] += tally->count;
+
+        struct group *group = &groups->all.items[map_get(&index, map_key(0, own)) - 1];
+        group->count += tally->count;
+        if (counts.items[number - 1] > group->hottest_count) {
+            group->hottest = function;
+            group->hottest_count = counts.items[number - 1];
+        }
+    }
+    VECTOR_DEINIT(&counts);
+    if (groups->all.count)
+        qsort(groups->all.items, groups->all.count, sizeof(struct group), compare_largest_first);
+}

@@ -1,0 +1,74 @@
+/*
+ * The workers of a recording, such as its ranks: where each spent its time, and where it was last.
+ * Only the functions that matter to a worker are kept for it, so a thousand of them stay small.
+ */
+#pragma once
+
+#include "analysis/evidence.h"
+#include "analysis/frames.h"
+#include "analysis/standings.h"
+
+struct worker_function {
+    frame_id frame; /* One that stands for the function in all workers. */
+    uint32_t depth;
+    struct evidence evidence; /* With what it calls. */
+};
+
+struct worker {
+    const char *name;
+    labels_id labels;
+    uint64_t cohort; /* The same for those that should be doing the same. */
+    double seconds;  /* For how long it was watched. */
+    bool succeeded;  /* It was watched to its end, which was good. */
+    VECTOR(struct worker_function) functions; /* Time in collectives is in none of them. */
+    struct evidence work;                     /* All that the functions are a part of. */
+    struct evidence
+        rest; /* Collectives; where waiting was not sampled, the gaps between samples. */
+    double collective_seconds;
+    frame_id collective; /* The one that took the most. */
+
+    double longest_collective;
+    uint64_t first, last;
+};
+
+struct worker_thread {
+    bool known;
+    uint32_t worker; /* One more than the index, or 0. */
+    bool is_main;
+    process_id process;
+    labels_id labels;
+    double seconds;
+    uint64_t first, last;
+    struct stay stay, longest; /* The longest of those that are over. */
+    uint64_t next_longest;
+};
+
+struct workers {
+    struct aggregate *aggregate;
+    const struct worker_kind {
+        const char *key;       /* The label that tells them apart. */
+        const char *cohort[4]; /* Labels that peers share. */
+        size_t fewest;         /* Peers that it takes to call one of them a straggler. */
+        bool can_hang;         /* Others, such as a pool's processes, often have nothing to do. */
+    } * kind;
+    VECTOR(struct worker) all;
+    VECTOR(struct worker_thread) threads;
+
+    struct map worker_index, function_index;
+    struct thread_numbers numbers;
+    struct evidence_collector collector;
+    struct whereabouts_cache whereabouts;
+    struct frame_merger merger;
+    uint32_t part;
+};
+
+/* Returns false if the finished aggregate does not have several workers. Deinitialise even then. */
+bool workers_init(struct workers *workers, struct aggregate *aggregate);
+void workers_deinit(struct workers *workers);
+
+/* Where to replay the recording. Call workers_finish after that. */
+struct sink workers_sink(struct workers *workers);
+void workers_finish(struct workers *workers);
+
+/* The recording that these labels are from. */
+const struct part *workers_part(const struct workers *workers, labels_id labels);

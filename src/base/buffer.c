@@ -60,6 +60,18 @@ void buffer_format(struct buffer *buffer, const char *format, ...)
     va_end(arguments);
 }
 
+void buffer_add_decimal(struct buffer *buffer, uint64_t value, unsigned places)
+{
+    char text[24];
+    size_t start = sizeof text;
+    for (unsigned digits = 0; value || digits <= places; digits++, value /= 10) {
+        if (digits && digits == places)
+            text[--start] = '.';
+        text[--start] = (char)('0' + value % 10);
+    }
+    buffer_add(buffer, text + start, sizeof text - start);
+}
+
 void buffer_add_varint(struct buffer *buffer, uint64_t value)
 {
     uint8_t bytes[10];

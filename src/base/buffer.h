@@ -22,6 +22,9 @@ void buffer_add_byte(struct buffer *buffer, uint8_t byte);
 void buffer_add_string(struct buffer *buffer, const char *text);
 void buffer_format(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 
+/* Decimal, with a point before the last `places` digits, at most 19. Far quicker than a format. */
+void buffer_add_decimal(struct buffer *buffer, uint64_t value, unsigned places);
+
 /* LEB128; the signed form is zigzag-coded first. */
 void buffer_add_varint(struct buffer *buffer, uint64_t value);
 void buffer_add_signed_varint(struct buffer *buffer, int64_t value);

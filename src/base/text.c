@@ -26,9 +26,18 @@ static size_t decode(const char *bytes, size_t length, uint32_t *code_point)
     return used > 0 ? (size_t)used : 1;
 }
 
+/* Of the printable ASCII at the start, which is all of most names. */
+static size_t plain_length(const char *bytes, size_t length)
+{
+    size_t plain = 0;
+    while (plain < length && bytes[plain] >= ' ' && bytes[plain] <= '~')
+        plain++;
+    return plain;
+}
+
 bool text_is_valid(const char *bytes, size_t length)
 {
-    for (size_t at = 0; at < length;) {
+    for (size_t at = plain_length(bytes, length); at < length;) {
         uint32_t code_point = 0;
         at += decode(bytes + at, length - at, &code_point);
         if (!code_point)
@@ -66,16 +75,16 @@ static size_t add_printable_character(struct buffer *out, uint32_t code_point)
 
 void text_add_printable(struct buffer *out, const char *text)
 {
-    size_t plain = 0;
-    while (text[plain] >= ' ' && text[plain] <= '~')
-        plain++;
-    buffer_add(out, text, plain);
-    text_add_fitted(out, text + plain, SIZE_MAX);
+    text_add_fitted(out, text, SIZE_MAX);
 }
 
 size_t text_add_fitted(struct buffer *out, const char *text, size_t columns)
 {
     size_t length = strlen(text);
+    if (length <= columns && plain_length(text, length) == length) {
+        buffer_add(out, text, length);
+        return length;
+    }
     size_t used = 0;
     size_t cut_length = out->length;
     size_t cut_used = 0;

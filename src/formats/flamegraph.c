@@ -5,6 +5,7 @@
 #include "formats/flamegraph.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <xxhash.h>
 
 #include "base/heap.h"
@@ -143,7 +144,40 @@ static uint32_t color_of(const struct tables *tables, frame_id id)
     return colors[frame_category(frame)][XXH3_64bits(name, strlen(name)) % SHADES];
 }
 
-static void write_box(const struct picture *picture, size_t index, uint64_t start, const char *name)
+/* Boxes are put together by hand, since printf would take most of the time. */
+static void add_number(struct buffer *markup, const char *before, uint64_t number)
+{
+    buffer_add_string(markup, before);
+    buffer_add_decimal(markup, number, 0);
+}
+
+static void add_percent(struct buffer *markup, const char *before, double share, unsigned places)
+{
+    double scaled = 100 * share;
+    for (unsigned i = 0; i < places; i++)
+        scaled *= 10;
+    buffer_add_string(markup, before);
+    buffer_add_decimal(markup, (uint64_t)llrint(scaled), places);
+    buffer_add_byte(markup, '%');
+}
+
+static void add_color(struct buffer *markup, const char *before, uint32_t color)
+{
+    buffer_add_string(markup, before);
+    for (int shift = 20; shift >= 0; shift -= 4)
+        buffer_add_byte(markup, "0123456789abcdef"[color >> shift & 0xf]);
+}
+
+static void write_markup(struct buffer *markup, const char *last, FILE *stream)
+{
+    buffer_add_string(markup, last);
+    fwrite_unlocked(markup->data, 1, markup->length, stream);
+    buffer_truncate(markup, 0);
+}
+
+/* `markup` is empty, and lends its room. */
+static void write_box(const struct picture *picture, size_t index, uint64_t start, const char *name,
+                      struct buffer *markup)
 {
     FILE *stream = picture->stream;
     struct call_node node = picture->tree.nodes.items[index];
@@ -152,28 +186,34 @@ static void write_box(const struct picture *picture, size_t index, uint64_t star
     double width = (double)total / (double)picture->totals[0];
     uint64_t y = (uint64_t)node.depth * ROW_HEIGHT;
 
-    SCOPED(buffer_deinit) struct buffer details = {0};
+    add_number(markup, "<g data-start=\"", start);
+    add_number(markup, "\" data-samples=\"", total);
+    write_markup(markup, "\"><title>", stream);
+    markup_write_text(stream, name);
+    buffer_add_string(markup, " (");
     uint32_t color = color_of(picture->tables, node.frame);
     if (picture->painter) {
-        color = picture->painter->paint(picture->painter->context, index, &details);
+        color = picture->painter->paint(picture->painter->context, index, markup);
     } else {
-        wording_add_count(&details, total);
-        buffer_format(&details, " %s, %.2f%%", view_unit_name(picture->options->view), 100 * width);
+        wording_add_count(markup, total);
+        buffer_add_byte(markup, ' ');
+        buffer_add_string(markup, view_unit_name(picture->options->view));
+        add_percent(markup, ", ", width, 2);
     }
-    fprintf(stream, "<g data-start=\"%" PRIu64 "\" data-samples=\"%" PRIu64 "\"><title>", start,
-            total);
-    markup_write_text(stream, name);
-    fprintf(stream,
-            " (%s)</title><rect x=\"%.4f%%\" y=\"%" PRIu64
-            "\" width=\"%.4f%%\" height=\"%d\" fill=\"#%06x\"%s/><text x=\"%.4f%%\" y=\"%" PRIu64
-            "\" dx=\"%d\">",
-            buffer_string(&details), 100 * left, y, 100 * width, ROW_HEIGHT - 1, color,
-            width * GRAPH_WIDTH < 3 ? " class=\"thin\"" : "", 100 * left, y + TEXT_BASELINE,
-            TEXT_INSET);
+    add_percent(markup, ")</title><rect x=\"", left, 4);
+    add_number(markup, "\" y=\"", y);
+    add_percent(markup, "\" width=\"", width, 4);
+    add_number(markup, "\" height=\"", ROW_HEIGHT - 1);
+    add_color(markup, "\" fill=\"#", color);
+    buffer_add_string(markup, width * GRAPH_WIDTH < 3 ? "\" class=\"thin" : "");
+    add_percent(markup, "\"/><text x=\"", left, 4);
+    add_number(markup, "\" y=\"", y + TEXT_BASELINE);
+    add_number(markup, "\" dx=\"", TEXT_INSET);
+    write_markup(markup, "\">", stream);
     double columns = (width * GRAPH_WIDTH - 2 * TEXT_INSET) / CHARACTER_WIDTH;
     if (columns >= 3)
         markup_write_fitted(stream, name, (size_t)columns);
-    fputs("</text></g>\n", stream);
+    write_markup(markup, "</text></g>\n", stream);
 }
 
 static void write_boxes(const struct picture *picture)
@@ -181,6 +221,7 @@ static void write_boxes(const struct picture *picture)
     /* By depth: where the next box starts, in samples. */
     SCOPED_FREE uint64_t *starts = heap_allocate((size_t)picture->tree.depth + 2, sizeof *starts);
     SCOPED(buffer_deinit) struct buffer name = {0};
+    SCOPED(buffer_deinit) struct buffer markup = {0};
     for (size_t i = 0; i < picture->tree.nodes.count; i++) {
         struct call_node node = picture->tree.nodes.items[i];
         uint64_t start = starts[node.depth];
@@ -191,7 +232,7 @@ static void write_boxes(const struct picture *picture)
         buffer_truncate(&name, 0);
         frame_text_add(&name, picture->tables, node.frame, picture->options->lines,
                        picture->options->full_filenames);
-        write_box(picture, i, start, i ? buffer_string(&name) : "all");
+        write_box(picture, i, start, i ? buffer_string(&name) : "all", &markup);
     }
 }
 

@@ -1,7 +1,5 @@
 #include "formats/frame_text.h"
 
-#include <inttypes.h>
-
 static const char *suffix_of(const struct frame *frame)
 {
     return frame->kind == FRAME_KERNEL ? "_[k]" : "";
@@ -21,9 +19,14 @@ void frame_text_add(struct buffer *out, const struct tables *tables, frame_id fr
         shown->kind == FRAME_KERNEL ? "" : frame_shown_file(tables, shown, full_filenames);
     uint32_t line = frame_shown_line(shown, lines);
     buffer_add_string(out, tables_string(tables, shown->name));
-    if (*file && line)
-        buffer_format(out, " (%s:%" PRIu32 ")", file, line);
-    else if (*file)
-        buffer_format(out, " (%s)", file);
+    if (*file) {
+        buffer_add_string(out, " (");
+        buffer_add_string(out, file);
+        if (line) {
+            buffer_add_byte(out, ':');
+            buffer_add_decimal(out, line, 0);
+        }
+        buffer_add_byte(out, ')');
+    }
     buffer_add_string(out, suffix_of(shown));
 }

@@ -5,7 +5,12 @@
 
 void markup_write_escaped(FILE *stream, const char *text)
 {
-    for (; *text; text++) {
+    for (;; text++) {
+        size_t plain = strcspn(text, "&<>\"\xef");
+        fwrite_unlocked(text, 1, plain, stream);
+        text += plain;
+        if (!*text)
+            return;
         if (*text == '&') {
             fputs_unlocked("&amp;", stream);
         } else if (*text == '<') {

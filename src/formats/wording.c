@@ -7,12 +7,14 @@
 
 void wording_add_count(struct buffer *out, uint64_t count)
 {
-    char digits[24];
-    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
-    for (int i = 0; i < length; i++) {
-        if (i && (length - i) % 3 == 0)
-            buffer_add_byte(out, ',');
-        buffer_add_byte(out, (uint8_t)digits[i]);
+    uint64_t scale = 1;
+    while (count / scale >= 1000)
+        scale *= 1000;
+    buffer_add_decimal(out, count / scale, 0);
+    while (scale /= 1000) {
+        /* A thousand more keeps the leading zeroes, and its digit makes room for the comma. */
+        buffer_add_decimal(out, 1000 + count / scale % 1000, 0);
+        out->data[out->length - 4] = ',';
     }
 }
 

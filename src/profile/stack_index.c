@@ -19,29 +19,40 @@ static uint32_t *find_slot(const struct stack_index *index, const struct stack_n
     }
 }
 
-static bool is_crowded(const struct stack_index *index, size_t count)
+static bool is_crowded(const struct stack_index *index)
 {
-    return count * 4 >= index->capacity * 3;
+    return index->used * 4 >= index->capacity * 3;
 }
 
 /* The old slots are not needed, so they are never in memory beside the new. */
 static void rebuild(struct stack_index *index, const struct stack_node *nodes, size_t count)
 {
     free(index->slots);
-    for (index->capacity = 16; is_crowded(index, count);)
+    index->used = 0;
+    for (uint32_t id = 1; id < count; id++)
+        index->used += nodes[id].parent + 1 != id;
+    for (index->capacity = 16; is_crowded(index);)
         index->capacity *= 2;
     index->slots = heap_allocate(index->capacity, sizeof *index->slots);
     for (uint32_t id = 1; id < count; id++)
-        *find_slot(index, nodes, nodes[id]) = id;
+        if (nodes[id].parent + 1 != id)
+            *find_slot(index, nodes, nodes[id]) = id;
 }
 
 uint32_t stack_index_intern(struct stack_index *index, const struct stack_node *nodes, size_t count,
                             struct stack_node node)
 {
-    if (is_crowded(index, count))
+    /* Most nodes come straight after their parents, where they are found without a slot. */
+    uint32_t next = node.parent + 1;
+    if (next == count ||
+        (next < count && nodes[next].parent == node.parent && nodes[next].frame == node.frame))
+        return next;
+    if (is_crowded(index))
         rebuild(index, nodes, count);
     uint32_t *slot = find_slot(index, nodes, node);
-    if (!*slot)
+    if (!*slot) {
         *slot = (uint32_t)count;
+        index->used++;
+    }
     return *slot;
 }

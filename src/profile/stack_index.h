@@ -15,10 +15,14 @@ struct stack_node {
 struct stack_index {
     uint32_t *slots;
     size_t capacity; /* Zero or a power of two. */
+    size_t used;
 };
 
 void stack_index_deinit(struct stack_index *index);
 
-/* The id of `node` among `nodes`, not counting the first; or `count`, for the caller to append. */
+/*
+ * The id of `node` among `nodes`, not counting the first; or `count`, for the caller to append. Its
+ * parent must be among them.
+ */
 uint32_t stack_index_intern(struct stack_index *index, const struct stack_node *nodes, size_t count,
                             struct stack_node node);

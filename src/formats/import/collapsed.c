@@ -64,24 +64,32 @@ static const char *parse_count(const char *text, double *count)
     return *count < 0 ? "has a negative count" : NULL;
 }
 
+static size_t common_length(const char *one, const char *other, size_t limit)
+{
+    enum {
+        STRIDE = 16
+    };
+    size_t same = 0;
+    while (same + STRIDE <= limit && memcmp(one + same, other + same, STRIDE) == 0)
+        same += STRIDE;
+    while (same < limit && one[same] == other[same])
+        same++;
+    return same;
+}
+
 /* Keeps the steps that this line has in common with the last. Returns where the rest begins. */
 static size_t reuse_steps(struct collapser *collapser, const char *line, size_t length)
 {
-    const char *last = buffer_string(&collapser->last_line);
-    size_t start = 0;
-    size_t kept = 0;
-    for (; kept < collapser->steps.count; kept++) {
-        size_t end = collapser->steps.items[kept].end;
-        if (end > length || (end < length && line[end] != ';') ||
-            memcmp(line + start, last + start, end - start) != 0)
-            break;
-        start = end + 1;
+    struct buffer *last = &collapser->last_line;
+    size_t same = common_length(line, buffer_string(last), MIN(length, last->length));
+    buffer_truncate(last, same);
+    buffer_add(last, line + same, length - same);
+    for (; collapser->steps.count; collapser->steps.count--) {
+        size_t end = collapser->steps.items[collapser->steps.count - 1].end;
+        if (end <= same && (end == length || line[end] == ';'))
+            return end + 1;
     }
-    collapser->steps.count = kept;
-    size_t same = start ? start - 1 : 0;
-    buffer_truncate(&collapser->last_line, same);
-    buffer_add(&collapser->last_line, line + same, length - same);
-    return start;
+    return 0;
 }
 
 /* Stops one frame past the limit. */

@@ -14,8 +14,8 @@ enum {
     WARNING_LIMIT = 20
 };
 
+/* Its text fills the items that follow it, so that a look-up misses the cache once less. */
 struct spelling {
-    size_t offset; /* In `spelled`. */
     uint32_t length;
     frame_id frame;
 };
@@ -39,7 +39,6 @@ void draft_deinit(struct draft *draft)
     VECTOR_DEINIT(&draft->notes);
     VECTOR_DEINIT(&draft->spellings);
     buffer_deinit(&draft->first_fault);
-    buffer_deinit(&draft->spelled);
     map_deinit(&draft->spelling_index);
 }
 
@@ -77,7 +76,8 @@ bool draft_check_stack(struct draft *draft, size_t depth, const char *part, uint
         return error_set(draft->error,
                          "its stacks have more frames than the limit of %" PRIu64 "; split it",
                          FRAMES_SEEN_LIMIT);
-    if (tables_size(draft->tables) + draft->spelled.length > draft->size_before + TABLES_LIMIT)
+    if (tables_size(draft->tables) + draft->spellings.count * sizeof(struct spelling) >
+        draft->size_before + TABLES_LIMIT)
         return error_set(draft->error,
                          "its distinct names and stacks take more than the limit of %zu MiB; "
                          "split it",
@@ -96,14 +96,16 @@ frame_id *draft_recall(struct draft *draft, const char *text, size_t length)
     uint64_t key = XXH3_64bits(text, length);
     for (uint32_t number; (number = map_get(&draft->spelling_index, key)); key++) {
         struct spelling *known = &draft->spellings.items[number - 1];
-        if (known->length == length &&
-            memcmp(buffer_string(&draft->spelled) + known->offset, text, length) == 0)
+        if (known->length == length && memcmp(known + 1, text, length) == 0)
             return &known->frame;
     }
-    VECTOR_PUSH(&draft->spellings, (struct spelling){draft->spelled.length, (uint32_t)length});
-    buffer_add(&draft->spelled, text, length);
-    map_set(&draft->spelling_index, key, (uint32_t)draft->spellings.count);
-    return &draft->spellings.items[draft->spellings.count - 1].frame;
+    size_t index = draft->spellings.count;
+    VECTOR_EXTEND(&draft->spellings, index + 2 + length / sizeof(struct spelling));
+    struct spelling *new = &draft->spellings.items[index];
+    new->length = (uint32_t)length;
+    memcpy(new + 1, text, length);
+    map_set(&draft->spelling_index, key, (uint32_t)index + 1);
+    return &new->frame;
 }
 
 static uint64_t common_divisor(uint64_t one, uint64_t other)

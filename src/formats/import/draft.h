@@ -42,7 +42,6 @@ struct draft {
     VECTOR(string_id) notes;
 
     VECTOR(struct spelling) spellings;
-    struct buffer spelled;
     struct map spelling_index;
 };
 

@@ -181,9 +181,10 @@ def test_malformed_lines_are_reported_by_number(sidelight):
 
 
 def test_many_malformed_lines_are_counted(sidelight):
-    warnings = [f"line {number} " for number in range(2, 22)] + ["30 more are malformed"]
-    assert stacks(sidelight, "a 1\n" + "junk\n" * 50, warnings=warnings) == {"a": 1}
-    assert "(line 2 does not end in a count)" in refusal(sidelight, "a 1\n" + "junk\n" * 5000)
+    warnings = [f"line {number} " for number in range(51, 71)] + ["30 more are malformed"]
+    assert stacks(sidelight, "a 1\n" * 50 + "junk\n" * 50, warnings=warnings) == {"a": 50}
+    for count in (21, 5000):
+        assert "(line 2 does not end in a count)" in refusal(sidelight, "a 1\n" + "junk\n" * count)
 
 
 def test_doubtful_counts_are_pointed_out(sidelight):

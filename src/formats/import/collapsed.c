@@ -195,7 +195,7 @@ static bool read_collapsed(struct input *input, struct draft *draft)
             return false;
     if (input->failed)
         return false;
-    if (!collapser.lines)
+    if (!collapser.lines || draft->malformed > MAX(collapser.lines, DRAFT_WARNING_LIMIT))
         return import_refuse(draft->error, draft->malformed ? buffer_string(&draft->first_fault)
                                                             : "it holds no stacks");
     if (collapser.lines > 1 && collapser.lines_with_two_counts == collapser.lines)

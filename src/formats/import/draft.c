@@ -10,10 +10,6 @@
 #define TABLES_LIMIT (1024 * MIB)
 #define FRAMES_SEEN_LIMIT ((uint64_t)1000 * 1000 * 1000)
 
-enum {
-    WARNING_LIMIT = 20
-};
-
 /* Its text fills the items that follow it, so that a look-up misses the cache once less. */
 struct spelling {
     uint32_t length;
@@ -46,7 +42,7 @@ void draft_warn(struct draft *draft, const char *part, uint64_t number, const ch
 {
     if (!draft->malformed++)
         buffer_format(&draft->first_fault, "%s %" PRIu64 " %s", part, number, fault);
-    if (draft->warnings && draft->malformed <= WARNING_LIMIT)
+    if (draft->warnings && draft->malformed <= DRAFT_WARNING_LIMIT)
         buffer_format(draft->warnings, "%s: %s %" PRIu64 " %s, and is left out\n", draft->name,
                       part, number, fault);
 }
@@ -240,9 +236,9 @@ static void send_notes(const struct draft *draft, struct sink sink)
                     draft->malformed > 1 ? "parts were" : "part was",
                     buffer_string(&draft->first_fault), draft->malformed > 1 ? ", and so on" : "");
     send_note(draft, sink, text);
-    if (draft->warnings && draft->malformed > WARNING_LIMIT)
+    if (draft->warnings && draft->malformed > DRAFT_WARNING_LIMIT)
         buffer_format(draft->warnings, "%s: %" PRIu64 " more are malformed, and are left out\n",
-                      draft->name, draft->malformed - WARNING_LIMIT);
+                      draft->name, draft->malformed - DRAFT_WARNING_LIMIT);
 }
 
 /* A record's count has 32 bits. */

@@ -7,6 +7,7 @@
 #include "profile/records.h"
 
 enum {
+    DRAFT_WARNING_LIMIT = 20,
     DRAFT_DEPTH_LIMIT = 100000,
     DRAFT_ITEM_LIMIT = 20000000, /* Of samples, and of the entries in any of a file's tables. */
 };

@@ -72,6 +72,7 @@ format: ## Format the C and Python sources in place
 bench: ## Measure Sidelight beside its peers; ARGS go to bench/run.py
 	@scripts/packages.sh install build bench
 	@$(MAKE) --no-print-directory all
+	@scripts/inferno.sh
 	@scripts/venv.sh bench/requirements.txt build/venv-bench
 	@scripts/pythons.sh 3.12 3.15
 	PATH="$(CURDIR)/build/venv-bench/bin:$$PATH" SIDELIGHT_PYTHONS="$(SIDELIGHT_CACHE)/pythons" \

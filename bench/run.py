@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 
 import accuracy
+import flamegraph
 import footprint
 import native
 import overhead
@@ -30,6 +31,7 @@ BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
     "native-chains": native.chains,
     "native-work": native.work,
     "native-library": native.large_library,
+    "flamegraph": flamegraph.flamegraph,
 }
 
 

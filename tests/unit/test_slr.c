@@ -163,8 +163,9 @@ TEST(a_replay_leaves_out_what_was_appended_since)
     scene_init(&scene);
     write_sample(&scene, 1, "early");
     flush(&scene);
-    SCOPED(recording_deinit)
-    struct recording recording = {.descriptor = scene.descriptor, .name = "test"};
+    char name[] = "test";
+    struct recording_input input = {name, scene.descriptor};
+    SCOPED(recording_deinit) struct recording recording = {&input, 1, name};
     assert_true(recording_load(&recording, false, &scene.error));
     write_sample(&scene, 2, "late");
     flush(&scene);
@@ -172,7 +173,7 @@ TEST(a_replay_leaves_out_what_was_appended_since)
     struct sink sink = {&scene, keep_sample};
     assert_true(recording_replay(&recording, sink, &scene.error));
     assert_int_equal(scene.samples.count, 1);
-    assert_int_equal(ftruncate(scene.descriptor, (off_t)recording.length - 1), 0);
+    assert_int_equal(ftruncate(scene.descriptor, (off_t)input.length - 1), 0);
     assert_false(recording_replay(&recording, sink, &scene.error));
 }
 

@@ -177,7 +177,8 @@ def test_malformed_lines_are_reported_by_number(sidelight):
     assert stacks(sidelight, text, warnings=faults) == {"a;b": 5, "_x;y": 4}
     summary = json.loads(convert(sidelight, text, "-f", "json", warnings=faults))
     assert "4 malformed parts were left out: line 4" in summary["findings"][0]["text"]
-    assert (summary["outcome"]["kind"], summary["rate"]) == ("unknown", None)
+    assert summary["outcome"]["kind"] == "unknown"
+    assert summary["rate"] is summary["duration_seconds"] is None
 
 
 def test_many_malformed_lines_are_counted(sidelight):

@@ -199,7 +199,9 @@ void summary_json_write(struct json_writer *json, const struct aggregate *aggreg
     json_string(json_key(json, "title"), summary->title);
     write_labels(json_key(json, "labels"), &aggregate->tables, summary->labels, false);
     write_seconds(json_key(json, "start_unix_seconds"), summary->unix_time);
-    json_number(json_key(json, "duration_seconds"), clock_seconds(summary->duration));
+    bool is_timed = summary->duration || strcmp(summary->outcome.kind, OUTCOME_UNKNOWN) != 0;
+    write_seconds(json_key(json, "duration_seconds"),
+                  is_timed ? (int64_t)MIN(summary->duration, INT64_MAX) : NOT_MEASURED);
     json_string(json_key(json, "engine"), summary->engine);
     write_rate(json_key(json, "rate"), summary->rate);
     write_samples(json_key(json, "samples"), summary);

@@ -13,7 +13,7 @@ const struct means_words doctor_means[MEANS_COUNT] = {
     [MEANS_PTRACE] = {"ptrace", "the native frames of running threads, without perf", true},
     [MEANS_PERF] = {"perf", "events, with -e and `stat`", true},
     [MEANS_PERF_KERNEL] = {"perf_kernel", "native and kernel frames, with no stop", true},
-    [MEANS_KERNEL_SYMBOLS] = {"kernel_symbols", "the names of kernel frames", true},
+    [MEANS_KERNEL_SYMBOLS] = {"kernel_symbols", "the names of kernel frames, without bpf", true},
     [MEANS_BPF] = {"bpf", "all kinds of frame in one instant, at the least cost", true},
     [MEANS_CGROUP] = {"cgroup", "the job's memory use and limit"},
 };

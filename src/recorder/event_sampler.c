@@ -7,7 +7,8 @@ void event_sampler_init(struct event_sampler *sampler, const struct engines *eng
 {
     *sampler = (struct event_sampler){{engines, interval, .random = clock_now()}};
     if (engines->kernel)
-        sampler->kernel = kernel_frames_create(tables);
+        sampler->kernel = kernel_frames_create(
+            tables, engines->events->methods->name_kernel_address, engines->events);
 }
 
 void event_sampler_deinit(struct event_sampler *sampler)

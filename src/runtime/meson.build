@@ -9,6 +9,7 @@ libraries += [
 sources += files(
   'join.c',
   'kernel/kernel_frames.c',
+  'kernel/symbol_list.c',
   'native/address_space.c',
   'native/code_rule.c',
   'native/cython.c',

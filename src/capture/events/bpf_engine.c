@@ -30,7 +30,7 @@ struct bpf_engine {
     struct event_engine common;
     struct bpf_object *object;
     struct ring_buffer *ring;
-    int program, orders, losses; /* The object's. */
+    int program, namer, orders, losses, symbol; /* The object's. */
     int idle_event;
     uint64_t reported_losses;
 };
@@ -91,6 +91,22 @@ static uint64_t drain(struct event_engine *common)
     return engine->reported_losses - before;
 }
 
+static bool name_kernel_address(void *context, uint64_t address, struct buffer *text)
+{
+    const struct bpf_engine *engine = context;
+    struct bpf_test_run_opts run;
+    memset(&run, 0, sizeof run);
+    run.sz = sizeof run;
+    run.ctx_in = &address;
+    run.ctx_size_in = sizeof address;
+    char found[RAW_SYMBOL_SIZE];
+    if (bpf_prog_test_run_opts(engine->namer, &run) != 0 || !run.retval ||
+        bpf_map_lookup_elem(engine->symbol, &(uint32_t){0}, found) != 0)
+        return false;
+    buffer_add(text, found, strnlen(found, sizeof found));
+    return true;
+}
+
 static uint32_t ring_size(const struct event_engine_needs *needs)
 {
     double wanted = needs->copies_a_second * RING_SECONDS * get_nprocs() *
@@ -113,7 +129,11 @@ static bool load(struct bpf_engine *engine, const struct event_engine_needs *nee
     bpf_map__set_max_entries(orders, (uint32_t)needs->posts);
     if (bpf_object__load(engine->object) != 0)
         return false;
-    engine->program = bpf_program__fd(bpf_object__next_program(engine->object, NULL));
+    engine->program =
+        bpf_program__fd(bpf_object__find_program_by_name(engine->object, "sidelight"));
+    engine->namer =
+        bpf_program__fd(bpf_object__find_program_by_name(engine->object, "sidelight_name"));
+    engine->symbol = bpf_object__find_map_fd_by_name(engine->object, "symbol");
     engine->orders = bpf_map__fd(orders);
     engine->losses = bpf_object__find_map_fd_by_name(engine->object, "losses");
     engine->ring = ring_buffer__new(bpf_map__fd(ring), take_piece, engine, NULL);
@@ -122,8 +142,11 @@ static bool load(struct bpf_engine *engine, const struct event_engine_needs *nee
 
 struct event_engine *bpf_engine_create(const struct event_engine_needs *needs, struct error *error)
 {
-    static const struct event_engine_methods methods = {
-        .destroy = destroy, .order = order, .arm = arm, .drain = drain};
+    static const struct event_engine_methods methods = {.destroy = destroy,
+                                                        .order = order,
+                                                        .arm = arm,
+                                                        .drain = drain,
+                                                        .name_kernel_address = name_kernel_address};
     struct bpf_engine *engine = heap_allocate(1, sizeof *engine);
     *engine = (struct bpf_engine){
         {&methods, .sees_kernel = true, .sees_python = true, .post_limit = needs->posts},

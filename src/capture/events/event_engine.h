@@ -73,6 +73,8 @@ struct event_engine_methods {
                enum perf_failure *failure);
     /* Passes each piece to event_engine_take_piece, and returns how many copies were lost. */
     uint64_t (*drain)(struct event_engine *engine);
+    /* May be NULL. As kernel_namer. */
+    bool (*name_kernel_address)(void *engine, uint64_t address, struct buffer *text);
 };
 
 /* These give NULL if they may not be used here. */

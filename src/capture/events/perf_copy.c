@@ -1,7 +1,5 @@
 #include "capture/events/perf_copy.h"
 
-#include "base/heap.h"
-
 enum {
     SAMPLED_STACK_SIZE = 32 << 10
 };
@@ -25,14 +23,13 @@ static bool keep_piece(void *context, const void *piece, uint64_t length)
 
 void perf_copier_init(struct perf_copier *copier, uint64_t *seen)
 {
-    *copier = (struct perf_copier){
-        {NULL, heap_allocate(1, sizeof(struct raw_room)), seen, copier, read_snapshot, keep_piece},
-        snapshot_create()};
+    *copier =
+        (struct perf_copier){{.seen = seen, copier, read_snapshot, keep_piece}, snapshot_create()};
 }
 
 void perf_copier_deinit(struct perf_copier *copier)
 {
-    free(copier->raw.room);
+
     snapshot_destroy(copier->snapshot);
     buffer_deinit(&copier->scratch);
     buffer_deinit(&copier->pieces);
@@ -80,9 +77,9 @@ static void begin(struct perf_copier *copier, const struct perf_sample *sample,
 {
     struct raw_copier *raw = &copier->raw;
     buffer_truncate(&copier->pieces, 0);
-    raw->room->piece = sample->head;
+    raw->room.piece = sample->head;
     raw_begin(raw);
-    if (raw->order->stack_guess)
+    if (raw->order.stack_guess)
         raw_add(raw, RAW_PERF_REGISTERS, 0, registers, sizeof sample->registers);
     if (with_kernel)
         raw_add(raw, RAW_KERNEL, 0, sample->kernel, sample->kernel_count * sizeof *sample->kernel);
@@ -121,17 +118,16 @@ void perf_copy(struct perf_copier *copier, struct perf_subject *subject,
 {
     struct raw_copier *raw = &copier->raw;
     /* The texts that were in a dropped copy must be copied again. */
-    struct raw_order order = subject->order;
-    order.edition += subject->dropped_copies << 40;
-    raw->order = &order;
+    raw->order = subject->order;
+    raw->order.edition += subject->dropped_copies << 40;
+    const struct raw_order *order = &raw->order;
     bool is_cut = sample->stack_length == SAMPLED_STACK_SIZE &&
-                  order.stack_top - sample->registers[PERF_STACK_POINTER] > SAMPLED_STACK_SIZE;
-    if (!(order.state_count || is_cut) || !copy_standing(copier, subject, sample)) {
+                  order->stack_top - sample->registers[PERF_STACK_POINTER] > SAMPLED_STACK_SIZE;
+    if (!(order->state_count || is_cut) || !copy_standing(copier, subject, sample)) {
         begin(copier, sample, sample->registers, true);
         raw_add(raw, RAW_STACK, sample->registers[PERF_STACK_POINTER], sample->stack,
                 sample->stack_length);
-        raw->room->piece.flags |= order.state_count ? RAW_NO_PYTHON : 0;
+        raw->room.piece.flags |= order->state_count ? RAW_NO_PYTHON : 0;
     }
     raw_finish(raw);
-    raw->order = NULL;
 }

@@ -7,7 +7,6 @@
  */
 
 #define INLINE static inline __attribute__((always_inline))
-#define APART static __attribute__((noinline))
 
 /* Keeps the compiler from moving a bound to where the verifier cannot follow it. */
 #define PIN(value) __asm__ volatile("" : "+r"(value))
@@ -21,7 +20,11 @@ enum {
 
 #ifdef __BPF__
 
-#define REPEAT(limit, step, copier) bpf_loop(limit, step, copier, 0)
+/* A global function is verified once, not at each call, but must expect a null pointer. */
+#define APART __attribute__((noinline))
+#define IS_NULL(copier) !(copier)
+#define REPEAT(limit, step, copier) bpf_loop(limit, step, &(struct raw_copier *){copier}, 0)
+#define SEEN(copier) ((uint64_t *)bpf_map_lookup_elem(&seen_code, &(uint32_t){0}))
 #define READ(copier, destination, length, address)                                                 \
     (bpf_probe_read_user(destination, length, (const void *)(address)) == 0)
 #define EMIT(copier, piece, length)                                                                \
@@ -31,14 +34,17 @@ enum {
 
 #include <string.h>
 
+#define APART static
+#define IS_NULL(copier) false
 #define REPEAT repeat
+#define SEEN(copier) (copier)->seen
 #define READ(copier, ...) (copier)->read((copier)->context, __VA_ARGS__)
 #define EMIT(copier, ...) (copier)->emit((copier)->context, __VA_ARGS__)
 
-static void repeat(uint32_t limit, int (*step)(uint32_t, struct raw_copier *),
+static void repeat(uint32_t limit, int (*step)(uint32_t, struct raw_copier **),
                    struct raw_copier *copier)
 {
-    for (uint32_t index = 0; index < limit && !step(index, copier); index++)
+    for (uint32_t index = 0; index < limit && !step(index, &copier); index++)
         continue;
 }
 
@@ -46,7 +52,9 @@ static void repeat(uint32_t limit, int (*step)(uint32_t, struct raw_copier *),
 
 APART int flush(struct raw_copier *copier)
 {
-    struct raw_room *room = copier->room;
+    if (IS_NULL(copier))
+        return 0;
+    struct raw_room *room = &copier->room;
     uint64_t length = room->length;
     PIN(length);
     if (length > sizeof room->data || room->has_failed ||
@@ -60,18 +68,18 @@ APART int flush(struct raw_copier *copier)
 /* It has room for a page. */
 INLINE struct raw_chunk *open_chunk(struct raw_copier *copier)
 {
-    if (copier->room->length > RAW_PIECE_FILL)
+    if (copier->room.length > RAW_PIECE_FILL)
         flush(copier);
-    uint64_t start = *(volatile uint64_t *)&copier->room->length;
+    uint64_t start = *(volatile uint64_t *)&copier->room.length;
     PIN(start);
-    return start > RAW_PIECE_FILL ? 0 : (struct raw_chunk *)(copier->room->data + start);
+    return start > RAW_PIECE_FILL ? 0 : (struct raw_chunk *)(copier->room.data + start);
 }
 
 INLINE void close_chunk(struct raw_copier *copier, struct raw_chunk *chunk, uint32_t kind,
                         uint64_t address, uint64_t length)
 {
     *chunk = (struct raw_chunk){address, 0, (uint32_t)length, kind};
-    copier->room->length += sizeof *chunk + ((length + 7) & ~(uint64_t)7);
+    copier->room.length += sizeof *chunk + ((length + 7) & ~(uint64_t)7);
 }
 
 INLINE struct raw_chunk *copy_chunk(struct raw_copier *copier, uint32_t kind, uint64_t address,
@@ -96,15 +104,16 @@ INLINE uint64_t word_in(const void *bytes, int32_t offset)
 
 INLINE uint64_t word_at(struct raw_copier *copier, uint64_t base, int32_t offset)
 {
-    uint64_t *word = copier->room->tail;
+    uint64_t *word = copier->room.tail;
     return READ(copier, word, sizeof *word, base + (uint32_t)offset) ? *word : 0;
 }
 
 /* An interrupt cannot bring a page in, so one that is absent must not cost us its neighbours. */
-static int copy_page(uint32_t index, struct raw_copier *copier)
+static int copy_page(uint32_t index, struct raw_copier **context)
 {
+    struct raw_copier *copier = *context;
     (void)index;
-    struct raw_room *room = copier->room;
+    struct raw_room *room = &copier->room;
     uint64_t start = room->cursor;
     uint64_t end = (start | (RAW_PAGE - 1)) + 1;
     room->cursor = end = end < room->end ? end : room->end;
@@ -116,8 +125,10 @@ static int copy_page(uint32_t index, struct raw_copier *copier)
 
 APART int copy_range(struct raw_copier *copier, uint64_t address, uint64_t length)
 {
-    copier->room->cursor = address;
-    copier->room->end = address + length;
+    if (IS_NULL(copier))
+        return 0;
+    copier->room.cursor = address;
+    copier->room.end = address + length;
     REPEAT(RANGE_PAGE_LIMIT, copy_page, copier);
     return 0;
 }
@@ -131,7 +142,9 @@ INLINE uint64_t mix(uint64_t hash, uint64_t word)
 /* How far the object reaches. Characters that are not ASCII are taken for a byte each. */
 APART uint64_t string_size(struct raw_copier *copier, uint64_t object)
 {
-    const struct raw_layout *layout = &copier->order->layout;
+    if (IS_NULL(copier))
+        return 0;
+    const struct raw_layout *layout = &copier->order.layout;
     uint64_t length = word_at(copier, object, layout->string_length);
     bool is_ascii = word_at(copier, object, layout->string_state) & (uint32_t)layout->string_ascii;
     return (uint32_t)(is_ascii ? layout->string_ascii_data : layout->string_compact_data) + length;
@@ -139,13 +152,15 @@ APART uint64_t string_size(struct raw_copier *copier, uint64_t object)
 
 APART uint64_t hash_string_end(struct raw_copier *copier, uint64_t object)
 {
-    uint64_t *tail = copier->room->tail;
+    if (IS_NULL(copier))
+        return 0;
+    uint64_t *tail = copier->room.tail;
     uint64_t size = string_size(copier, object);
-    uint64_t length = size - (uint32_t)copier->order->layout.string_ascii_data;
+    uint64_t length = size - (uint32_t)copier->order.layout.string_ascii_data;
     tail[0] = tail[1] = tail[2] = tail[3] = 0;
     PIN(length);
-    if (length > sizeof copier->room->tail)
-        length = sizeof copier->room->tail;
+    if (length > sizeof copier->room.tail)
+        length = sizeof copier->room.tail;
     PIN(length);
     if (!READ(copier, tail, length, object + size - length))
         return size;
@@ -155,8 +170,10 @@ APART uint64_t hash_string_end(struct raw_copier *copier, uint64_t object)
 /* Without co_version, new code often has the very addresses that freed code had for its texts. */
 APART uint64_t identify(struct raw_copier *copier, uint64_t code)
 {
-    const struct raw_layout *layout = &copier->order->layout;
-    struct raw_room *room = copier->room;
+    if (IS_NULL(copier))
+        return 0;
+    const struct raw_layout *layout = &copier->order.layout;
+    struct raw_room *room = &copier->room;
     uint64_t size = (uint32_t)layout->code_size;
     PIN(size);
     if (size > RAW_HEAD_LIMIT || !READ(copier, room->head, size, code))
@@ -184,7 +201,7 @@ INLINE int copy_string(struct raw_copier *copier, uint64_t object)
 {
     const uint64_t widest = 4;
     uint64_t size = string_size(copier, object) + 1;
-    const struct raw_layout *layout = &copier->order->layout;
+    const struct raw_layout *layout = &copier->order.layout;
     if (!(word_at(copier, object, layout->string_state) & (uint32_t)layout->string_ascii))
         size *= widest;
     return copy_text(copier, object, size > STRING_HEAD_SIZE ? size : STRING_HEAD_SIZE);
@@ -193,8 +210,10 @@ INLINE int copy_string(struct raw_copier *copier, uint64_t object)
 /* Of the code that was identified last. Import-time code is freed before anyone could read it. */
 APART int copy_texts(struct raw_copier *copier, uint64_t code)
 {
-    const struct raw_layout *layout = &copier->order->layout;
-    const uint64_t *head = copier->room->head;
+    if (IS_NULL(copier))
+        return 0;
+    const struct raw_layout *layout = &copier->order.layout;
+    const uint64_t *head = copier->room.head;
     uint64_t table = word_in(head, layout->code_line_table);
     copy_chunk(copier, RAW_MEMORY, code, (uint32_t)layout->code_size);
     copy_string(copier, word_in(head, layout->code_name));
@@ -204,10 +223,11 @@ APART int copy_texts(struct raw_copier *copier, uint64_t code)
                          1);
 }
 
-static int copy_frame(uint32_t index, struct raw_copier *copier)
+static int copy_frame(uint32_t index, struct raw_copier **context)
 {
-    const struct raw_layout *layout = &copier->order->layout;
-    struct raw_room *room = copier->room;
+    struct raw_copier *copier = *context;
+    const struct raw_layout *layout = &copier->order.layout;
+    struct raw_room *room = &copier->room;
     /* A cycle comes back to the frame that was noted at the last power of two. */
     if (index && room->next == room->noted)
         room->next = 0;
@@ -229,38 +249,48 @@ static int copy_frame(uint32_t index, struct raw_copier *copier)
         room->last_identity = identify(copier, code);
     room->last_code = code;
     frame->identity = room->last_identity;
-    uint64_t key = mix(copier->order->edition, room->last_identity);
+    uint64_t key = mix(copier->order.edition, room->last_identity);
+    uint64_t *seen = SEEN(copier);
     uint64_t slot = key >> 32;
     PIN(slot);
-    uint64_t *seen = copier->seen + slot % RAW_SEEN_SLOTS;
-    if (room->last_identity && *seen != key) {
-        *seen = key;
+    if (seen && room->last_identity && seen[slot % RAW_SEEN_SLOTS] != key) {
+        seen[slot % RAW_SEEN_SLOTS] = key;
         copy_texts(copier, code);
     }
     return 0;
 }
 
-static int copy_cframe(uint32_t index, struct raw_copier *copier)
+APART int copy_chain(struct raw_copier *copier)
 {
-    const struct raw_layout *layout = &copier->order->layout;
-    struct raw_room *room = copier->room;
+    if (IS_NULL(copier))
+        return 0;
+    REPEAT(RAW_DEPTH_LIMIT, copy_frame, copier);
+    return 0;
+}
+
+static int copy_cframe(uint32_t index, struct raw_copier **context)
+{
+    struct raw_copier *copier = *context;
+    const struct raw_layout *layout = &copier->order.layout;
+    struct raw_room *room = &copier->room;
     const struct raw_chunk *cframe = copy_chunk(copier, RAW_MEMORY, room->next, CFRAME_SIZE);
     if (cframe && index == 1 && layout->thread_frame < 0)
         room->awaited = word_in(cframe + 1, layout->cframe_frame);
     if (!cframe || layout->cframe_link < 0 ||
-        (index && !(layout->has_cframe_anchors && copier->order->stack_guess)))
+        (index && !(layout->has_cframe_anchors && copier->order.stack_guess)))
         return 1;
     room->next = word_in(cframe + 1, layout->cframe_link);
     return room->next ? 0 : 1;
 }
 
-static int copy_state(uint32_t index, struct raw_copier *copier)
+static int copy_state(uint32_t index, struct raw_copier **context)
 {
-    const struct raw_layout *layout = &copier->order->layout;
-    struct raw_room *room = copier->room;
+    struct raw_copier *copier = *context;
+    const struct raw_layout *layout = &copier->order.layout;
+    struct raw_room *room = &copier->room;
     uint64_t place = index;
     PIN(place);
-    uint64_t state = copier->order->states[place % RAW_STATE_LIMIT];
+    uint64_t state = copier->order.states[place % RAW_STATE_LIMIT];
     uint64_t cframe = layout->thread_cframe < 0 ? 0 : word_at(copier, state, layout->thread_cframe);
     room->next = cframe;
     room->awaited = 0;
@@ -268,29 +298,30 @@ static int copy_state(uint32_t index, struct raw_copier *copier)
         REPEAT(RAW_DEPTH_LIMIT, copy_cframe, copier);
     room->next = layout->thread_frame >= 0 ? word_at(copier, state, layout->thread_frame)
                                            : word_at(copier, cframe, layout->cframe_frame);
-    REPEAT(RAW_DEPTH_LIMIT, copy_frame, copier);
+    copy_chain(copier);
     /* A chain that has missed the frame of the evaluator's caller began at one that was stale. */
     if (room->awaited && !room->next) {
         room->next = room->awaited;
-        REPEAT(RAW_DEPTH_LIMIT, copy_frame, copier);
+        copy_chain(copier);
     }
     if (room->next)
         room->piece.flags |= RAW_TOO_DEEP;
     return 0;
 }
 
-static int copy_fixed_range(uint32_t index, struct raw_copier *copier)
+static int copy_fixed_range(uint32_t index, struct raw_copier **context)
 {
+    struct raw_copier *copier = *context;
     uint64_t place = index;
     PIN(place);
-    const struct raw_range *range = &copier->order->ranges[place % RAW_RANGE_LIMIT];
+    const struct raw_range *range = &copier->order.ranges[place % RAW_RANGE_LIMIT];
     copy_chunk(copier, RAW_MEMORY, range->address, range->length);
     return 0;
 }
 
 RAW_ENTRY int raw_begin(struct raw_copier *copier)
 {
-    struct raw_room *room = copier->room;
+    struct raw_room *room = &copier->room;
     room->length = room->has_failed = room->last_code = room->last_identity = room->last_file = 0;
     room->piece.index = room->piece.flags = 0;
     return 0;
@@ -298,28 +329,28 @@ RAW_ENTRY int raw_begin(struct raw_copier *copier)
 
 RAW_ENTRY int raw_copy_python(struct raw_copier *copier)
 {
-    copier->room->kind = RAW_MEMORY;
-    copier->room->skips_holes = false;
-    REPEAT(copier->order->range_count, copy_fixed_range, copier);
-    REPEAT(copier->order->state_count, copy_state, copier);
+    copier->room.kind = RAW_MEMORY;
+    copier->room.skips_holes = false;
+    REPEAT(copier->order.range_count, copy_fixed_range, copier);
+    REPEAT(copier->order.state_count, copy_state, copier);
     return 0;
 }
 
 /* Below a known top, a hole is a part of some large local array that was never touched. */
 RAW_ENTRY int raw_copy_stack(struct raw_copier *copier, uint64_t stack_pointer)
 {
-    uint64_t top = copier->order->stack_top;
-    uint64_t length = top > stack_pointer ? top - stack_pointer : copier->order->stack_guess;
-    copier->room->kind = RAW_STACK;
-    copier->room->skips_holes = true;
+    uint64_t top = copier->order.stack_top;
+    uint64_t length = top > stack_pointer ? top - stack_pointer : copier->order.stack_guess;
+    copier->room.kind = RAW_STACK;
+    copier->room.skips_holes = true;
     copy_range(copier, stack_pointer - RAW_RED_ZONE, RAW_RED_ZONE);
-    copier->room->skips_holes = top > stack_pointer;
+    copier->room.skips_holes = top > stack_pointer;
     return copy_range(copier, stack_pointer, length < RAW_STACK_LIMIT ? length : RAW_STACK_LIMIT);
 }
 
 RAW_ENTRY int raw_finish(struct raw_copier *copier)
 {
-    copier->room->piece.flags |= RAW_LAST;
+    copier->room.piece.flags |= RAW_LAST;
     return flush(copier);
 }
 

@@ -16,17 +16,17 @@
 #endif
 
 struct raw_copier {
-    const struct raw_order *order;
-    struct raw_room *room;
-    uint64_t *seen; /* RAW_SEEN_SLOTS of them, kept from copy to copy. */
+    struct raw_order order;
+    struct raw_room room;
 #ifndef __BPF__
+    uint64_t *seen; /* RAW_SEEN_SLOTS of them, kept from copy to copy. */
     void *context;
     bool (*read)(void *context, void *destination, uint64_t length, uint64_t address);
     bool (*emit)(void *context, const void *piece, uint64_t length);
 #endif
 };
 
-/* The caller sets the room's `piece`. */
+/* The caller sets the order and the room's `piece`. */
 RAW_ENTRY int raw_begin(struct raw_copier *copier);
 RAW_ENTRY int raw_copy_python(struct raw_copier *copier);
 RAW_ENTRY int raw_copy_stack(struct raw_copier *copier, uint64_t stack_pointer);

@@ -18,6 +18,7 @@ enum {
     RAW_PAGE = 4096,
     RAW_HEAD_LIMIT = 256,
     RAW_PIECE_FILL = 24 << 10, /* A piece ends with the chunk that takes it past this. */
+    RAW_SYMBOL_SIZE = 512,
     RAW_SEEN_SLOTS = 1 << 15,
 };
 

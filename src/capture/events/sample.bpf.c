@@ -7,7 +7,7 @@
 
 #include <bpf/bpf_helpers.h>
 
-#include "capture/events/raw_format.h"
+#include "capture/events/raw_copy.h"
 #include "capture/events/saved_registers.h"
 
 char program_license[] SEC("license") = "Dual MIT/GPL";
@@ -25,9 +25,10 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } ring SEC(".maps");
 ARRAY(BPF_MAP_TYPE_ARRAY, struct raw_order) orders SEC(".maps");
-ARRAY(BPF_MAP_TYPE_PERCPU_ARRAY, struct raw_room) rooms SEC(".maps");
+ARRAY(BPF_MAP_TYPE_PERCPU_ARRAY, struct raw_copier) copiers SEC(".maps");
 ARRAY(BPF_MAP_TYPE_ARRAY, uint64_t[RAW_SEEN_SLOTS]) seen_code SEC(".maps");
 ARRAY(BPF_MAP_TYPE_ARRAY, uint64_t) losses SEC(".maps");
+ARRAY(BPF_MAP_TYPE_ARRAY, char[RAW_SYMBOL_SIZE]) symbol SEC(".maps");
 
 #include "capture/events/raw_copy.c" /* NOLINT(bugprone-suspicious-include) */
 
@@ -62,23 +63,33 @@ int sidelight(struct event_context *context)
     const uint32_t first = 0;
     uint64_t cookie = bpf_get_attach_cookie(context);
     uint32_t index = (uint16_t)cookie;
-    struct raw_copier copier = {bpf_map_lookup_elem(&orders, &index),
-                                bpf_map_lookup_elem(&rooms, &first),
-                                bpf_map_lookup_elem(&seen_code, &first)};
-    if (!copier.order || !copier.room || !copier.seen)
+    const struct raw_order *order = bpf_map_lookup_elem(&orders, &index);
+    struct raw_copier *copier = bpf_map_lookup_elem(&copiers, &first);
+    if (!order || !copier || bpf_probe_read_kernel(&copier->order, sizeof *order, order) != 0)
         return 1;
-    copier.room->piece = (struct raw_piece){cookie, bpf_ktime_get_ns(), context->period};
-    raw_begin(&copier);
-    raw_copy_python(&copier);
-    if (copier.order->wants_kernel)
-        copy_kernel(&copier, context);
-    if (copier.order->stack_guess)
-        copy_native(&copier);
-    raw_finish(&copier);
+    copier->room.piece = (struct raw_piece){cookie, bpf_ktime_get_ns(), context->period};
+    raw_begin(copier);
+    raw_copy_python(copier);
+    if (copier->order.wants_kernel)
+        copy_kernel(copier, context);
+    if (copier->order.stack_guess)
+        copy_native(copier);
+    raw_finish(copier);
 
-    uint64_t *lost = copier.room->has_failed ? bpf_map_lookup_elem(&losses, &first) : 0;
+    uint64_t *lost = copier->room.has_failed ? bpf_map_lookup_elem(&losses, &first) : 0;
     if (lost)
         __sync_fetch_and_add(lost, 1);
     /* An event that is to fire once is turned off only if we let the kernel go on with it. */
     return (cookie & RAW_COOKIE_ONCE) != 0;
+}
+
+/* It is attached to nothing. We run it to name a kernel address, which spares reading them all. */
+SEC("raw_tp")
+int sidelight_name(struct bpf_raw_tracepoint_args *context)
+{
+    static const char format[] = "%pS";
+    uint64_t address = context->args[0];
+    char *text = bpf_map_lookup_elem(&symbol, &(uint32_t){0});
+    return text &&
+           bpf_snprintf(text, RAW_SYMBOL_SIZE, format, (__u64 *)&address, sizeof address) > 0;
 }

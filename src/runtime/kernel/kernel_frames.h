@@ -1,6 +1,7 @@
-/* Names the kernel's frames, from /proc/kallsyms. */
+/* Names the kernel's frames. */
 #pragma once
 
+#include "base/buffer.h"
 #include "profile/tables.h"
 
 /* It stands for frames whose names are hidden from us, or are not listed. */
@@ -8,8 +9,12 @@
 
 struct kernel_frames;
 
-/* The kernel is slow to list its symbols, so that begins now, on another thread. */
-struct kernel_frames *kernel_frames_create(struct tables *tables);
+/* Appends "NAME+OFFSET [MODULE]" as the kernel writes it. It may leave out the last two. */
+typedef bool kernel_namer(void *context, uint64_t address, struct buffer *text);
+
+/* With no namer, the names come from /proc/kallsyms. */
+struct kernel_frames *kernel_frames_create(struct tables *tables, kernel_namer *name,
+                                           void *context);
 void kernel_frames_destroy(struct kernel_frames *frames);
 
 /* Call when the tables have been emptied. */

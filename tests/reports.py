@@ -27,7 +27,7 @@ DECODE = Frame("decode", "/lib/json/decoder.py", 337, 332, "json/decoder.py", fl
 WAIT = Frame("wait", "/lib/threading.py", 359, 327, "threading.py", flags=LIBRARY)
 DGEMM = Frame("dgemm", module="/lib/libblas.so.3", kind=slr.NATIVE)
 PACK = Frame("pack", "/src/pack.c", 9, 5, "pack.c", "/lib/libblas.so.3", slr.NATIVE, slr.INLINED)
-FAULT = Frame("asm_exc_page_fault", kind=slr.KERNEL)
+FAULT = Frame("asm_exc_page_fault", module="[kernel]", kind=slr.KERNEL)
 
 HOSTILE_NAMES = [
     "</script><script>alert(1)</script>",

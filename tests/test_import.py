@@ -11,6 +11,7 @@ import pytest
 
 import reports
 import slr
+from harness import call
 from reports import FORMATS, complaint, parse_raw, run
 from slr import Frame, varint
 
@@ -141,7 +142,7 @@ def test_collapsed_frames_give_away_their_kind_file_and_line(sidelight):
         "a.B.run (B.java:4)": Frame("a.B.run", "B.java", 4, 0, "B.java", kind=slr.JAVA),
         "a/B.call_[j]": Frame("a/B.call", kind=slr.JAVA),
         "tiny_[i]": Frame("tiny", kind=5, flags=slr.INLINED),
-        "schedule_[k]": Frame("schedule", kind=slr.KERNEL),
+        "schedule_[k]": Frame("schedule", module="[kernel]", kind=slr.KERNEL),
     }
     (sample,) = recording(sidelight, ";".join(frames) + " 6\n").samples
     assert (list(sample.stack), sample.count) == (list(frames.values()), 6)
@@ -234,7 +235,7 @@ def test_perf_script_headers_and_frames(sidelight):
             "f(int, g<(x)>) const", "/src/f.cc", 12, 0, "f.cc", "/tmp/a b (1)/lib.so", slr.NATIVE
         ),
         Frame("clock_gettime", module="[vdso]", kind=slr.NATIVE),
-        Frame("nf_hook", kind=slr.KERNEL),
+        Frame("nf_hook", module="[nf_tables]", kind=slr.KERNEL),
     )
     assert (switch.labels["event"], switch.time, switch.stack) == ("sched:sched_switch", 10**9, ())
     assert (fault.labels["tid"], fault.weight, fault.names) == ("11", 5, ("memset",))
@@ -353,6 +354,25 @@ def test_files_of_every_kind_merge_and_a_bad_one_is_named(sidelight, tmp_path):
     rows = list(csv.DictReader(io.StringIO(done.stdout)))
     assert sum(int(row["self"]) for row in rows) == 500
     assert sum(int(row["self"]) for row in rows if row["function"] == "decode") == 200
+
+
+@pytest.mark.parametrize("form", ["raw", "pprof", "speedscope", "perf-script"])
+def test_kernel_frames_merge_with_our_own(sidelight, tmp_path, form):
+    paths = [
+        reports.as_file(sidelight, reports.mixed_job(), tmp_path / name, "-f", name)
+        for name in ("slr", form)
+    ]
+    rows = csv.DictReader(io.StringIO(call(sidelight, "report", *paths, "-f", "csv").stdout))
+    assert [row["self"] for row in rows if row["kind"] == "kernel"] == ["60"]
+
+
+def test_diff_compares_files_of_different_kinds(sidelight, tmp_path):
+    before, after = tmp_path / "before", tmp_path / "after"
+    before.write_text("a;b 900\na;c 100\n")
+    for weights, status in (([900, 100], 0), ([500, 500], 1)):
+        after.write_text(speedscope_file(sampled([[0, 1], [0, 2]], weights)))
+        done = call(sidelight, "diff", before, after, "--fail-above", 10, status=status)
+        assert ("+40.0" in done.stdout) == bool(status)
 
 
 @pytest.mark.parametrize("form", ["raw", "pprof", "speedscope", "perf-script"])

@@ -73,7 +73,8 @@ def test_perf_script_agrees_with_perf_report(sidelight, perf, tmp_path, options)
         ours = costs(table(sidelight, tmp_path / "script", "--view", view), "library")
         assert sum(ours.values()) == sum(theirs.values()) > 0
         libraries = [name for name in theirs if ".so" in name or name.startswith("python")]
-        assert libraries and all(ours[name] == theirs[name] for name in libraries)
+        # Where the kernel could take no call chain, only perf report knows the sample's place.
+        assert libraries and sum(abs(ours[name] - theirs[name]) for name in libraries) <= ours[""]
 
 
 @pytest.mark.parametrize("form", ["raw", "speedscope"])

@@ -46,7 +46,7 @@ void cost_add_library(struct buffer *out, const struct tables *tables, const str
                       bool full_filenames)
 {
     const char *module = tables_string(tables, frame->module);
-    if (frame->kind == FRAME_KERNEL) {
+    if (frame->kind == FRAME_KERNEL && !*module) {
         buffer_add_string(out, "[kernel]");
     } else if (frame->kind == FRAME_JAVA) {
         buffer_add_string(out, "[java]");

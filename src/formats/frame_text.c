@@ -11,6 +11,12 @@ void frame_text_add_name(struct buffer *out, const struct tables *tables, const 
     buffer_add_string(out, suffix_of(frame));
 }
 
+const char *frame_text_kernel_module(const struct tables *tables, const struct frame *frame)
+{
+    const char *module = tables_string(tables, frame->module);
+    return *module == '[' && strcmp(module, "[kernel]") != 0 ? module : "[kernel.kallsyms]";
+}
+
 void frame_text_add(struct buffer *out, const struct tables *tables, frame_id frame,
                     enum line_detail lines, bool full_filenames)
 {

@@ -10,6 +10,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "formats/format.h"
+#include "formats/frame_text.h"
 
 /* No addresses are recorded. Readers tell the kernel by its module, or by its half of memory. */
 #define USER_ADDRESS "               0"
@@ -89,7 +90,7 @@ static void add_module(struct buffer *out, const struct script *script, const st
     const char *file = frame_shown_file(tables, frame, script->options->full_filenames);
     uint32_t line = frame_shown_line(frame, script->options->lines);
     if (frame->kind == FRAME_KERNEL) {
-        buffer_add_string(out, "[kernel.kallsyms]");
+        add_word(out, frame_text_kernel_module(tables, frame), " ()");
     } else if (frame->module) {
         add_word(out, tables_string(tables, frame->module), " ()");
     } else if (*file) {

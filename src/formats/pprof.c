@@ -10,6 +10,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "formats/format.h"
+#include "formats/frame_text.h"
 #include "formats/gzip_writer.h"
 #include "pprof.pb-c.h"
 
@@ -117,10 +118,11 @@ static uint64_t encode_location(struct encoder *encoder, frame_id id)
         line.line = frame_shown_line(frame, encoder->location_merger.lines);
         Pprof__Location location = PPROF__LOCATION__INIT;
         location.id = encoder->locations.count;
-        location.mapping_id =
-            encode_mapping(encoder, frame->kind == FRAME_KERNEL
-                                        ? tables_add_string(encoder->tables, "[kernel.kallsyms]")
-                                        : frame->module);
+        location.mapping_id = encode_mapping(
+            encoder, frame->kind == FRAME_KERNEL
+                         ? tables_add_string(encoder->tables,
+                                             frame_text_kernel_module(encoder->tables, frame))
+                         : frame->module);
         location.n_line = 1;
         location.line = (Pprof__Line *[]){&line};
         Pprof__Profile piece = PPROF__PROFILE__INIT;

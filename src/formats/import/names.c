@@ -106,8 +106,12 @@ frame_id names_add_frame(struct tables *tables, struct frame frame)
         frame.file = 0;
     if (!frame.kind)
         frame.kind = guess_kind(tables, &frame);
-    if (frame.kind == FRAME_KERNEL && !frame.short_file)
-        frame.module = 0;
+    const char *module = tables_string(tables, frame.module);
+    if (frame.kind == FRAME_KERNEL && (*module != '[' || text_starts_with(module, "[kernel"))) {
+        /* As in our recordings, so that the two merge and compare. */
+        frame.file = frame.line ? frame.file : 0;
+        frame.module = tables_add_string(tables, "[kernel]");
+    }
 
     const char *file = tables_string(tables, frame.file);
     const char *below = frame.kind == FRAME_PYTHON ? python_below_library_folder(file) : NULL;

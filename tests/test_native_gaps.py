@@ -46,6 +46,13 @@ def with_native(recording):
     return [s for s in recording.samples if any(frame.kind == slr.NATIVE for frame in s.stack)]
 
 
+def whole(samples):
+    """Nearly all must be. An interrupt cannot copy a page of the stack that is not resident."""
+    kept = [it for it in samples if MISSING not in it.names]
+    assert len(kept) >= 0.9 * len(samples), {it.names for it in samples if MISSING in it.names}
+    return kept
+
+
 def sample(sidelight, folder, job, wanted, enough, *options):
     def chosen(recording):
         return [sample for sample in with_native(recording) if wanted(sample)]
@@ -86,14 +93,13 @@ def test_python_under_musl(sidelight, musl_python, tmp_path):
             samples += sample(
                 sidelight, tmp_path, job, lambda it, w=wanted: w in it.names, 50, "--plumbing"
             )
-    assert not {it.names for it in samples if MISSING in it.names}
+    assert {"_start"} < {it.names[0] for it in whole(samples)}
 
 
 @pytest.mark.min_python(3, 12)
 def test_the_trampolines_of_perf_support(sidelight, python, tmp_path):
     code = (
-        "import os, zlib\n"
-        "os.unlink(f'/tmp/perf-{os.getpid()}.map')\n"
+        "import zlib\n"
         "def inner(): zlib.compress(bytes(1 << 20))\n"
         "def outer(): inner()\n"
         "print(flush=True)\n"
@@ -101,13 +107,19 @@ def test_the_trampolines_of_perf_support(sidelight, python, tmp_path):
     )
     with Job(python, "-X", "perf", "-c", code) as job:
         job.hear()
-        samples = sample(
-            sidelight, tmp_path, job, lambda it: "deflate" in it.names, 20, "--plumbing"
-        )
-    for it in samples:
-        assert MISSING not in it.names and "__libc_start_main" in it.names[:3]
-        assert [f.name for f in it.stack if f.kind == slr.PYTHON] == ["<module>", "outer", "inner"]
-        assert it.names.count("<generated code>") == 3
+        try:
+            shown, hidden = (
+                sample(sidelight, tmp_path, job, lambda it: "deflate" in it.names, 20, *options)
+                for options in (["--plumbing"], [])
+            )
+        finally:
+            os.unlink(f"/tmp/perf-{job.pid}.map")
+    functions = ["<module>", "outer", "inner"]
+    for it in whole(shown):
+        assert "__libc_start_main" in it.names[:3]
+        assert [f.name for f in it.stack if f.kind == slr.PYTHON] == functions
+        assert [name.split(":")[2] for name in it.names if name.startswith("py::")] == functions
+    assert {it.names[:3] for it in whole(hidden)} == {tuple(functions)}
 
 
 @pytest.mark.parametrize("core", ["", "Haswell", "Nehalem"])
@@ -120,8 +132,8 @@ def test_the_kernels_of_openblas(sidelight, tmp_path, core):
         samples = sample(
             sidelight, tmp_path, job, lambda it: "dgemm_kernel" in "".join(it.names), 100
         )
-    for it in samples:
-        assert MISSING not in it.names and it.names[0] == "<module>"
+    for it in whole(samples):
+        assert it.names[0] == "<module>"
         assert any(re.search(r"cblas_dgemm", name) for name in it.names)
 
 

@@ -81,8 +81,11 @@ static bool passes_on_calls(const char *name)
 static bool is_plumbing(const struct weave *weave, struct native_place place, bool is_leaf)
 {
     static const char *const starters[] = {"libc.", "libc-", "libpthread", "ld-musl", NULL};
-    if (weave->join->shows_plumbing || !place.module)
+    if (weave->join->shows_plumbing)
         return false;
+    /* The trampolines of `python -X perf` only repeat the Python frames. */
+    if (!place.module)
+        return !is_leaf && text_starts_with(name_of(weave->tables, place.frames[0]), "py::");
     if (weave->region == ABOVE_PYTHON)
         return is_interpreter(weave->join, place.module) ||
                starts_with_any(text_base_name(place.module->path), starters) ||

@@ -4,6 +4,7 @@ unit_tests = [
   'code_rule',
   'counts',
   'json_writer',
+  'native_stack',
   'recorder',
   'slr',
   'tables',

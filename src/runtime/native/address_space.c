@@ -202,6 +202,10 @@ static void read_module(struct code_module *module, const struct memory *memory)
     module->is_sound =
         memory_read(memory, module->witness_address, module->witness, sizeof module->witness);
 
+    const char *name = text_base_name(module->module.path);
+    module->is_permanent = strcmp(name, "[vdso]") == 0 || strcmp(name, "libc.so.6") == 0 ||
+                           text_starts_with(name, "ld-linux") || text_starts_with(name, "ld-musl");
+
     /* A build id can be given by hand, so it does not stand alone. */
     const struct native_module *own = &module->module;
     uint64_t seed = XXH3_64bits_withSeed(own->path, strlen(own->path),
@@ -268,7 +272,8 @@ enum space_check address_space_check(struct address_space *space, bool strict)
     uint64_t now = clock_now();
     size_t count = 0;
     VECTOR_EACH (module, &space->used) {
-        if (count == CHECK_LIMIT || (!strict && now - (*module)->checked_at < CHECK_LIFETIME))
+        bool is_trusted = (*module)->is_permanent || now - (*module)->checked_at < CHECK_LIFETIME;
+        if (count == CHECK_LIMIT || (is_trusted && !strict))
             continue;
         modules[count] = *module;
         ranges[count] =

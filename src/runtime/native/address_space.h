@@ -9,6 +9,7 @@
 struct code_module {
     struct native_module module;
     bool is_read, is_sound;
+    bool is_permanent; /* It is never unloaded, so it needs no check. */
     uint32_t serial;   /* No other module of any process has had it, so caches can go by it. */
     uint64_t identity; /* A hash. Modules that share it have the same code. */
     struct eh_frame unwind_table; /* For whoever unwinds it. */

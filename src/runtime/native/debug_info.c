@@ -295,10 +295,13 @@ size_t debug_info_backlog(const struct debug_info *info, uint64_t address)
 
 size_t debug_info_working_size(const struct debug_info *info)
 {
+    size_t lines = 0;
+    for (size_t i = 0; i < info->open_count; i++)
+        lines += line_index_size(&info->open_units[i].lines);
     return !info->open_count
                ? 0
                : info->unit_count * PASSED_UNIT_SIZE + info->open_count * OPEN_UNIT_SIZE +
-                     info->functions.capacity * sizeof(struct extent);
+                     info->functions.capacity * sizeof(struct extent) + lines;
 }
 
 void debug_info_shrink(struct debug_info *info)

@@ -71,7 +71,9 @@ static void drop_abi_tags(struct buffer *name)
 void demangle(const char *symbol, struct buffer *name)
 {
     char bare[SYMBOL_LENGTH_LIMIT];
-    snprintf(bare, sizeof bare, "%s", symbol);
+    size_t length = strnlen(symbol, sizeof bare - 1);
+    memcpy(bare, symbol, length);
+    bare[length] = '\0';
     if (*bare)
         bare[1 + strcspn(bare + 1, "@")] = '\0';
     bare[length_without_suffixes(bare)] = '\0';

@@ -5,7 +5,7 @@
 #include "runtime/native/elf_file.h"
 
 #define PROGRAM_LIMIT (64 * MIB)
-#define STRETCH_SIZE (4 * KIB)
+#define STRETCH_SIZE KIB
 
 struct reader read_dwarf_unit(struct reader *section, unsigned *offset_size)
 {
@@ -171,6 +171,11 @@ static void build_index(const struct line_program *program, struct line_index *i
 void line_index_deinit(struct line_index *index)
 {
     VECTOR_DEINIT(&index->stretches);
+}
+
+size_t line_index_size(const struct line_index *index)
+{
+    return index->stretches.capacity * sizeof *index->stretches.items;
 }
 
 bool line_program_find(const struct line_program *program, struct line_index *index,

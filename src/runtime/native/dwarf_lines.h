@@ -31,6 +31,7 @@ struct line_index {
 };
 
 void line_index_deinit(struct line_index *index);
+size_t line_index_size(const struct line_index *index);
 
 /* The file's number and the line for an address. Builds the program's index if need be. */
 bool line_program_find(const struct line_program *program, struct line_index *index,

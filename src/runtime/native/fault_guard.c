@@ -47,6 +47,7 @@ bool fault_guard_run(void (*work)(void *context), void *context)
         finished = true;
     }
     way_out = outer;
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    if (sigismember(&mask, SIGBUS) || sigismember(&mask, SIGSEGV))
+        pthread_sigmask(SIG_SETMASK, &mask, NULL);
     return finished;
 }

@@ -18,7 +18,7 @@ enum {
     SET_BITS = 13,
     WAYS = 4,
     RULE_LIMIT = 2048, /* Few are distinct. Past it we begin again. */
-    CACHED_PAGES = 64,
+    CACHED_PAGES = 256,
 };
 
 struct slot {

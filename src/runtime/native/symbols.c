@@ -333,12 +333,19 @@ static void ask_dwarf(void *context)
     question->count = count;
 }
 
+static bool has_source(const struct symbol_file *file, enum source source)
+{
+    if (source == SOURCE_DWARF || source == TABLE_MINI)
+        return source == TABLE_MINI ? file->mini_length : file->dwarf_length;
+    return file->tables[source].symbols.length;
+}
+
 static void ask(void *context)
 {
     struct question *question = context;
     struct symbol_file *file = question->file;
     bool is_dwarf = question->source == SOURCE_DWARF;
-    if (file->is_lost[question->source] || (is_dwarf && !file->dwarf_length) ||
+    if (file->is_lost[question->source] || !has_source(file, question->source) ||
         fault_guard_run(is_dwarf ? ask_dwarf : ask_table, question))
         return;
     file->is_lost[question->source] = true;

@@ -33,9 +33,12 @@ struct evaluation {
 
 bool unwinder_load(const struct unwinder *unwinder, uint64_t address, uint64_t *value)
 {
-    struct reader stack = reader_over(unwinder->stack, unwinder->stack_length);
-    *value = reader_field(&stack, address - unwinder->stack_address, sizeof *value);
-    return !stack.failed;
+    /* Not through a reader: this is most of a warm unwinding. */
+    uint64_t offset = address - unwinder->stack_address;
+    if (offset >= unwinder->stack_length || unwinder->stack_length - offset < sizeof *value)
+        return false;
+    memcpy(value, unwinder->stack + offset, sizeof *value);
+    return true;
 }
 
 static bool next_operand(struct evaluation *evaluation, uint8_t operation, uint64_t *value)

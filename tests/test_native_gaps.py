@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -93,7 +94,8 @@ def test_python_under_musl(sidelight, musl_python, tmp_path):
             samples += sample(
                 sidelight, tmp_path, job, lambda it, w=wanted: w in it.names, 50, "--plumbing"
             )
-    assert {"_start"} < {it.names[0] for it in whole(samples)}
+    roots = {Path(it.stack[0].module).name for it in whole(samples)}
+    assert roots == {musl_python.path.resolve().name, "libc.so"}
 
 
 @pytest.mark.min_python(3, 12)

@@ -19,11 +19,11 @@ __attribute__((noinline)) static pid_t fork_and_mark(struct native_copy *copy)
     copy->stack_address = (uintptr_t)__builtin_dwarf_cfa();
     registers_set(&copy->registers, REGISTER_SP, copy->stack_address);
     pid_t child = fork();
-    if (!child)
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-    while (!child)
+    if (child)
+        return child;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (;;)
         pause();
-    return child;
 }
 
 static size_t name_all(struct native_context *context, struct address_space *space,
@@ -53,7 +53,7 @@ TEST(a_copy_outlives_its_process)
     struct native_context *context = native_context_create(&tables);
     struct address_space space = {&process};
     frame_id before[FRAME_LIMIT];
-    frame_id after[FRAME_LIMIT];
+    frame_id after[FRAME_LIMIT] = {0};
     size_t count = is_open ? name_all(context, &space, &copy, before) : 0;
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);

@@ -14,7 +14,7 @@ FOR_FISH := share/fish/vendor_completions.d/sidelight.fish
 
 .NOTPARALLEL:
 .PHONY: all arm64 demo test test-quick test-unit test-sanitized test-tools venv sanitized \
-	lint format bench install uninstall clean help
+	lint format bench screenshot install uninstall clean help
 
 all: ## Build the static executable, build/sidelight
 	@scripts/packages.sh check build
@@ -74,9 +74,16 @@ bench: ## Measure Sidelight beside its peers; ARGS go to bench/run.py
 	@$(MAKE) --no-print-directory all
 	@scripts/inferno.sh
 	@scripts/venv.sh bench/requirements.txt build/venv-bench
+	@scripts/consumers.sh
 	@scripts/pythons.sh 3.12 3.15
 	PATH="$(CURDIR)/build/venv-bench/bin:$$PATH" SIDELIGHT_PYTHONS="$(SIDELIGHT_CACHE)/pythons" \
 		python bench/run.py $(ARGS)
+
+screenshot: ## Remake the README's picture of the report
+	@scripts/packages.sh install build bench screenshot
+	@$(MAKE) --no-print-directory all
+	@scripts/venv.sh bench/requirements.txt build/venv-bench
+	build/venv-bench/bin/python scripts/screenshot.py
 
 install: all ## Install the executable, man page and completions under PREFIX, below DESTDIR
 	build/sidelight manual >build/sidelight.1

@@ -11,6 +11,7 @@ from collections.abc import Callable
 import accuracy
 import flamegraph
 import footprint
+import html_report
 import native
 import overhead
 import real_job
@@ -27,6 +28,7 @@ BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
     "memory": footprint.memory,
     "real": real_job.real,
     "selection": selection.selection,
+    "viewer": html_report.viewer,
     "native-taken": native.time_taken,
     "native-chains": native.chains,
     "native-work": native.work,

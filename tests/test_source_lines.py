@@ -73,6 +73,16 @@ def test_only_the_sampled_function_and_module_line_are_kept(sidelight, python, t
     assert source["job.py"] == {number: lines[number - 1] for number in [*range(7, 16), 19]}
 
 
+def test_source_is_read_through_the_jobs_own_mounts(sidelight, one_python, program, tmp_path):
+    if os.geteuid():
+        pytest.skip("only root can mount")
+    (tmp_path / "job.py").write_text(JOB.replace("wait(1)", "ours(1)"))
+    (tmp_path / "theirs.py").write_text(JOB)
+    script = 'mount --bind theirs.py job.py && exec "$0" "$PWD/job.py"'
+    with Job(program("unshare"), "--mount", "sh", "-c", script, one_python, cwd=tmp_path) as job:
+        assert record_source(sidelight, tmp_path, job, "job.py", 19)["job.py"][19] == "wait(1)"
+
+
 def test_source_survives_the_recorders_death(sidelight, one_python, tmp_path):
     (tmp_path / "job.py").write_bytes(b"\xef\xbb\xbf" + JOB.replace("\n", "\r\n").encode())
     with Job(one_python, tmp_path / "job.py") as job:
@@ -81,6 +91,28 @@ def test_source_survives_the_recorders_death(sidelight, one_python, tmp_path):
             recorder.until(lambda so_far: 14 in source_of(so_far).get("job.py", ()))
             recorder.send_signal(signal.SIGKILL)
     assert source_of(slr.read(recorder.path))["job.py"][14].endswith("# sampled")
+
+
+@pytest.mark.sanitized
+def test_each_segment_has_its_own_source(sidelight, one_python, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import itertools\n"
+        "kept = []\n"
+        "for n in itertools.count():\n"
+        "    kept.append(compile('sum(range(50000))', f'<{n:3000}>', 'exec'))\n"
+        "    exec(kept[-1])\n"
+    )
+
+    def copies(so_far):
+        return sum("exec(kept" in it.attributes["text"] for it in so_far.events_of("source"))
+
+    with (
+        Job(one_python, tmp_path / "job.py") as job,
+        Recorder(sidelight, tmp_path, "-p", job.pid, "-r", 1000) as recorder,
+    ):
+        recorder.until(lambda so_far: copies(so_far) >= 2)
+        recording = recorder.finish()
+    assert 2 <= copies(recording) <= recording.segments
 
 
 def test_a_function_that_was_edited_meanwhile_is_left_out(sidelight, one_python, tmp_path):

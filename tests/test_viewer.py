@@ -137,6 +137,19 @@ def test_lines_inversion_and_hiding_libraries(show):
         assert table(page)[:2] == [("<library code>", "50.0%", "50.0%"), ("load", "30.0%", "30.0%")]
 
 
+def test_hiding_libraries_keeps_a_native_programs_frames(show):
+    writer = reports.begin()
+    native = [slr.Frame("write", kind=slr.NATIVE), slr.Frame("vfs_write", kind=slr.KERNEL)]
+    writer.sample(0, [LOAD, *native], count=3)
+    writer.sample(0, native)
+    with show(writer, fragment="hideLibraries=1") as page:
+        assert [row[:2] for row in table(page)] == [
+            ("load", "75.0%"),
+            ("vfs_write", "25.0%"),
+            ("write", "0.0%"),
+        ]
+
+
 def test_search(show):
     with show(training_job(), fragment="lines=1") as page:
         for query, result in [
@@ -200,6 +213,18 @@ def test_every_total_agrees_with_a_count_of_the_stacks(show):
         chosen = point(page, 0.01, -2, "#callers")
         page.mouse.dblclick(*chosen)
         expect(page.locator("#calls h2 .name")).to_have_text(callers.most_common()[0][0])
+
+
+def test_more_distinct_calls_than_the_packing_remembers(show):
+    writer = reports.begin()
+    frames = [slr.Frame(f"f{index}") for index in range(370)]
+    stacks = [[caller, callee] for caller in frames for callee in frames]
+    for stack in stacks:
+        writer.sample(0, stack)
+    for stack in (stacks[5], stacks[-2]):
+        writer.sample(0, [MODULE, *stack], count=len(stacks))
+    with show(writer) as page:
+        assert [box_at(page, across, 3)[0] for across in (0.1, 0.5)] == ["f5", "f368"]
 
 
 def test_source_lines_stand_beside_their_cost(show):

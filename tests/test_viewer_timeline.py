@@ -154,10 +154,10 @@ def test_a_merge_weighs_rates_and_keeps_source(show, tmp_path):
         expect(page.locator("#source code")).to_have_text("at_100()")
 
 
-def test_a_profile_without_times_threads_or_a_rate(show):
-    writer = slr.Writer()
-    writer.sample(0, [MODULE, LOAD], count=30, duration=0)
-    with show(writer) as page:
+def test_a_profile_without_times_threads_a_rate_or_an_outcome(show, tmp_path):
+    (tmp_path / "a.folded").write_text("main;load 30\n")
+    with show(tmp_path / "a.folded") as page:
+        expect(page.locator("#outcome")).to_have_count(0)
         expect(page.locator("#scope")).to_have_text("30 samples on a CPU")
         expect(page.locator("#timeline")).to_be_hidden()
         assert box_at(page, 0.5, 2) == ("load", "100.0%")

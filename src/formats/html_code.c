@@ -4,6 +4,10 @@
 #include "base/scope.h"
 #include "formats/html_packing.h"
 
+enum {
+    CALL_LIMIT = 1 << 17
+};
+
 void code_deinit(struct code *code)
 {
     free(code->nodes);
@@ -165,18 +169,52 @@ void code_write(struct code *code, struct json_writer *json)
     json_unsigned(json_key(json, "nodeCount"), code->node_count);
 }
 
+/*
+ * A frame calls few others. So a node's frame is stored as a number among the callees that its
+ * parent's frame has had so far, or as 0 for a new one, which the next columns spell out.
+ */
+static void pack_frames(const struct code *code, FILE *packed)
+{
+    const struct stack_node *stacks = code->tables->stacks.items;
+    SCOPED_FREE uint32_t *callee_counts = heap_allocate(code->places.count, sizeof(uint32_t));
+    SCOPED(map_deinit) struct map calls = {0};
+    VECTOR(uint32_t) callees = {0}; /* 0 for a frame that no node has had: the next in number. */
+    uint32_t highest = 0;
+    for (size_t stack = 1; stack < code->tables->stacks.count; stack++) {
+        if (!code->nodes[stack])
+            continue;
+        stack_id parent = stacks[stack].parent;
+        uint32_t caller = parent ? code->place_numbers[stacks[parent].frame] : 0;
+        uint32_t callee = code->place_numbers[stacks[stack].frame];
+        uint32_t known = map_get(&calls, map_key(caller, callee));
+        html_pack(packed, known);
+        if (known)
+            continue;
+        /* Where calls hardly repeat, remembering them all would only cost memory. */
+        if (calls.count < CALL_LIMIT)
+            map_set(&calls, map_key(caller, callee), ++callee_counts[caller]);
+        VECTOR_PUSH(&callees, callee > highest ? 0 : callee);
+        highest = MAX(highest, callee);
+    }
+    for (size_t place = 0; place < code->places.count; place++)
+        html_pack(packed, callee_counts[place]);
+    /* Bits of like significance compress better together. */
+    VECTOR_EACH (callee, &callees)
+        html_pack(packed, *callee & 0x7f);
+    VECTOR_EACH (callee, &callees)
+        html_pack(packed, *callee >> 7);
+    VECTOR_DEINIT(&callees);
+}
+
 void code_pack(const struct code *code, FILE *packed)
 {
     const struct stack_node *stacks = code->tables->stacks.items;
-    size_t count = code->tables->stacks.count;
     VECTOR_EACH (place, &code->places)
         html_pack(packed, place->function);
     VECTOR_EACH (place, &code->places)
         html_pack(packed, place->line);
-    for (size_t stack = 0; stack < count; stack++)
+    for (size_t stack = 0; stack < code->tables->stacks.count; stack++)
         if (!stack || code->nodes[stack])
             html_pack(packed, code->nodes[stack] - code->nodes[stacks[stack].parent]);
-    for (size_t stack = 0; stack < count; stack++)
-        if (!stack || code->nodes[stack])
-            html_pack(packed, stack ? code->place_numbers[stacks[stack].frame] : 0);
+    pack_frames(code, packed);
 }

@@ -130,6 +130,30 @@ function readLabels(pairs: Pairs): Labels {
   return new Map(pairs.map(([key, value]) => [printable(key), printable(value)]));
 }
 
+/** See pack_frames in src/formats/html_code.c. */
+function readNodeFrames(columns: Columns, parent: Uint32Array, frameCount: number): Uint32Array {
+  const frame = new Uint32Array(parent.length);
+  frame.set(columns.numbers(parent.length - 1), 1);
+  let newCalls = 0;
+  for (let node = 1; node < frame.length; node++) if (!frame[node]) newCalls++;
+  const starts = new Uint32Array(frameCount + 1);
+  columns.numbers(frameCount).forEach((size, at) => (starts[at + 1] = starts[at] + size));
+  const [low, high] = [columns.numbers(newCalls), columns.numbers(newCalls)];
+
+  const callees = new Uint32Array(starts[frameCount]);
+  const ends = starts.slice();
+  for (let node = 1, call = 0, highest = 0; node < frame.length; node++) {
+    const caller = frame[parent[node]];
+    if (frame[node]) {
+      frame[node] = callees[starts[caller] + frame[node] - 1];
+      continue;
+    }
+    frame[node] = low[call] | (high[call++] << 7) || ++highest;
+    if (ends[caller] < starts[caller + 1]) callees[ends[caller]++] = frame[node];
+  }
+  return frame;
+}
+
 function readCode(details: Details, columns: Columns, markers: readonly Func[]) {
   const functions: Func[] = details.functions.map(
     ([name, file, line, category, library, source]) => ({
@@ -150,7 +174,7 @@ function readCode(details: Details, columns: Columns, markers: readonly Func[]) 
   return {
     functions,
     frames: { func, line },
-    nodes: { parent, frame: columns.numbers(nodeCount) },
+    nodes: { parent, frame: readNodeFrames(columns, parent, frameCount) },
   };
 }
 

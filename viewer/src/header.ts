@@ -38,6 +38,8 @@ function facts(summary: Summary): [string, string][] {
 }
 
 export function header({ summary, outcome, torn }: Description): HTMLElement {
+  /* Another tool's file does not say how its job ended. */
+  const ending = summary.outcome?.kind === "unknown" ? null : outcome;
   const notes = summary.findings.map(({ text }) => text);
   if (torn) notes.push("The recording is cut off or damaged. This covers the part before that.");
 
@@ -55,7 +57,7 @@ export function header({ summary, outcome, torn }: Description): HTMLElement {
       "div",
       { class: "headline" },
       element("h1", { title: document.title }, document.title),
-      outcome ? element("span", { id: "outcome", class: tone(summary.outcome) }, outcome) : "",
+      ending ? element("span", { id: "outcome", class: tone(summary.outcome) }, ending) : "",
       element("span", { class: "brand" }, "Sidelight"),
     ),
     list,

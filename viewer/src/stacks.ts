@@ -2,7 +2,7 @@
  * The stacks of the chosen samples, as columns. Equal siblings are not merged: boxes.ts does that.
  */
 
-import { KERNEL, NATIVE, type Origin, type Profile, ROOT } from "./data";
+import { KERNEL, MARKER, NATIVE, type Origin, type Profile, ROOT } from "./data";
 import type { Dimension } from "./dimensions";
 import type { Span } from "./state";
 
@@ -42,13 +42,18 @@ export function firstWhere(first: number, end: number, test: (index: number) => 
   return first;
 }
 
-/** By node: whether it is a library's frame, or native or kernel code that one called. */
+/**
+ * By node: whether it is a library's frame, or native or kernel code below Python or Java. So a
+ * program that is all native keeps its frames.
+ */
 export function findLibraryNodes({ nodes, frames, functions }: Profile): Uint8Array {
   const hidden = new Uint8Array(nodes.parent.length);
+  const isHosted = new Uint8Array(hidden.length);
   for (let node = 1; node < hidden.length; node++) {
     const { library, category } = functions[frames.func[nodes.frame[node]]];
     const isCompiled = category === NATIVE || category === KERNEL;
-    hidden[node] = library ? 1 : isCompiled ? hidden[nodes.parent[node]] : 0;
+    isHosted[node] = isCompiled || category === MARKER ? isHosted[nodes.parent[node]] : 1;
+    hidden[node] = library ? 1 : isCompiled ? isHosted[node] : 0;
   }
   return hidden;
 }

@@ -52,7 +52,7 @@ export function amount(value: number, unit: string): string {
 export function moment(seconds: number, precision: number): string {
   const digits = Math.min(Math.max(Math.ceil(-Math.log10(precision) - 1e-9), 0), 6);
   const exact = Number(seconds.toFixed(digits));
-  if (exact < 120) return `${exact.toFixed(digits)} s`;
+  if (exact < 60) return `${exact.toFixed(digits)} s`;
   const minutes = Math.floor(exact / 60);
   const rest = (exact % 60).toFixed(digits).padStart(digits ? digits + 3 : 2, "0");
   return minutes < 60

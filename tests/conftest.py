@@ -267,7 +267,7 @@ def refusal_of(sidelight, engine):
 def engine_is_permitted(request):
     """Skips a test on this machine whose parameter `engine` names one that it refuses us."""
     engine = getattr(request.node, "callspec", None) and request.node.callspec.params.get("engine")
-    on_host = not any("guest" in name for name in request.fixturenames)
+    on_host = not any("guest" in name or name == "arm64" for name in request.fixturenames)
     if engine in ("bpf", "perf") and on_host:
         refusal = refusal_of(request.getfixturevalue("sidelight"), engine)
         if refusal:

@@ -1,6 +1,7 @@
 """Starts the programs in tests/targets, and runs the executable on them."""
 
 import contextlib
+import functools
 import os
 import re
 import select
@@ -117,10 +118,14 @@ def record(sidelight, folder, *arguments):
     return slr.read(path)
 
 
+# A test looks far more often than the recorder writes, and parsing takes a CPU from the job.
+parse_once = functools.lru_cache(maxsize=1)(slr.parse)
+
+
 def recorded_so_far(path):
     """A .slr file that is being written, or has yet to be begun."""
     begun = path.exists() and path.stat().st_size >= len(slr.HEADER)
-    return slr.read(path) if begun else slr.Recording()
+    return parse_once(path.read_bytes()) if begun else slr.Recording()
 
 
 class Recorder(Job):

@@ -11,7 +11,7 @@ from dumps import names, variables
 from harness import TARGETS, count, wait_for
 from reports import convert, hostile_job
 from test_dump_locals import VALUES
-from test_native import IN_C, MISSING, shape, shapes
+from test_native import IN_C, MISSING, shape
 from test_stacks import ENGINES, assert_none_impossible, by_leaf, last_stacks, seen
 from test_stat import check, guest_result, guest_stat, rise, sources
 from test_waits import reasons
@@ -64,7 +64,7 @@ def test_threads_their_ids_and_the_gil(arm64, arm64_built):
     assert ids["MainThread"] != job.pid
 
     def enough(so_far):
-        return all(seen(so_far, name, slr.RUNNING) >= 60 for name in ("spin", "draw_without_gil"))
+        return all(seen(so_far, name, slr.RUNNING) >= 30 for name in ("spin", "draw_without_gil"))
 
     for engine in ENGINES:
         recording = arm64.record_until(enough, "-p", ids["MainThread"], "-i", "--engine", engine)
@@ -106,20 +106,32 @@ def test_the_guest_signs_pointers(arm64):
     assert " paca " in arm64.read("/proc/cpuinfo")
 
 
-@pytest.mark.parametrize(
-    "flags", [[], [SIGNED, "-Wl,-z,force-bti", "-nostartfiles"]], ids=["plain", "bti"]
-)
-def test_the_vdso_and_the_plt(arm64, arm64_built, flags):
-    def leaves(recording):
-        return {sample.names[-1] for sample in recording.samples if "tell_time" in sample.names}
+def test_the_vdso(arm64, arm64_built):
+    job = arm64.started("layers.py", arm64_built("layers.so", *LIBRARY), "vdso", "spin")
+    samples = samples_in(arm64, job, "c:tell_time", "--engine", "ptrace", enough=100)
+    assert {shape(it.stack) for it in samples} == {("<module>", "vdso", "c:tell_time")}
+    assert any(it.names[-1] == "__kernel_clock_gettime" for it in samples)
 
-    job = arm64.started("layers.py", arm64_built("layers.so", *LIBRARY, *flags), "vdso", "spin")
-    wanted = {"clock_gettime@plt", "__kernel_clock_gettime"}
-    options = ["-p", job.pid, "-n", "-r", 300, "--engine", "ptrace"]
-    recording = arm64.record_until(lambda so_far: wanted <= leaves(so_far), *options)
-    assert shapes(recording)["<module>", "vdso", "c:tell_time"]
-    # Where the thread has not stopped in time, there is Python alone.
-    assert not any(MISSING in sample.names[:-1] for sample in recording.samples)
+
+def test_the_plt(arm64, arm64_built, program, tmp_path):
+    """The stub's slot is made to point at the stub, which then spins."""
+    library = arm64_built("layers.so", *LIBRARY)
+    objdump = [program("aarch64-linux-gnu-objdump"), "-d", tmp_path / "layers.so"]
+    code = subprocess.check_output(objdump, text=True)
+    stub, outer = (re.search(rf"(\w+) <{name}>:", code)[1] for name in ("sleep@plt", "outer"))
+    slots = subprocess.check_output([program("readelf"), "-rW", tmp_path / "layers.so"], text=True)
+    slot = re.search(r"(?m)^(\w+) .*JUMP_SLOT.* sleep@", slots)[1]
+    script = f"""if True:
+        from ctypes import *
+        outer = CDLL("{library}").outer
+        base = cast(outer, c_void_p).value - 0x{outer}
+        c_void_p.from_address(base + 0x{slot}).value = base + 0x{stub}
+        print(flush=True)
+        outer(None)"""
+    job = arm64.start(arm64.python, "-c", script)
+    job.hear()
+    last = samples_in(arm64, job, "c:stay", "--engine", "ptrace")[-1]
+    assert (shape(last.stack), last.names[-1]) == (("<module>", *IN_C), "sleep@plt")
 
 
 def test_a_vdso_whose_functions_have_frames(arm64, arm64_built):

@@ -78,7 +78,9 @@ def test_sys_ptrace_and_perf_without_bpf_give_every_kind_of_frame(guest, sidelig
 def test_hidden_kernel_addresses_give_one_unnamed_frame(guest, sidelight):
     guest.sysctl("kernel.kptr_restrict", 2)
     job = guest.started("into_kernel.py", "faults")
-    recording, _ = recorded(guest, sidelight, notes_of, "-p", job.pid, "--kernel", "--engine", "perf")
+    recording, _ = recorded(
+        guest, sidelight, notes_of, "-p", job.pid, "--kernel", "--engine", "perf"
+    )
     assert notes_of(recording) == {"kernel_symbols"}
     assert {names_of(it, slr.KERNEL) for it in recording.samples} - {()} == {("<kernel>",)}
 

@@ -12,6 +12,7 @@ import accuracy
 import flamegraph
 import footprint
 import html_report
+import merging
 import native
 import overhead
 import real_job
@@ -29,6 +30,7 @@ BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
     "real": real_job.real,
     "selection": selection.selection,
     "viewer": html_report.viewer,
+    "merging": merging.merging,
     "native-taken": native.time_taken,
     "native-chains": native.chains,
     "native-work": native.work,

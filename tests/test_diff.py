@@ -202,7 +202,7 @@ def test_the_flame_graph_keeps_what_vanished(sidelight, pair):
     assert boxes["old_path"] == ("Gone", 9.9)
     assert boxes["new_path"] == ("New", 5)
     assert boxes["backward"] == ("Shrank", 42.5)
-    assert (boxes["rare"], boxes["step"]) == (("Within noise", 0.1), ("Within noise", 100))
+    assert (boxes["rare"], boxes["step"]) == (("Rare, only before", 0.1), ("Within noise", 100))
 
 
 def hostile_pair(folder):

@@ -11,7 +11,7 @@ import ranks
 import reports
 from harness import Recorder, call, count, started, wait_for
 from ranks import ALL_REDUCE, BACKWARD, FORWARD, READ, STILL_RUNNING, save
-from slr import RUNNING
+from slr import NATIVE, RUNNING, Frame
 
 WORK = [(FORWARD, 5, RUNNING), (BACKWARD, 3, RUNNING), (ALL_REDUCE, 2, 0)]
 STOPPED = {None: STILL_RUNNING}
@@ -61,6 +61,17 @@ def test_stuck_is_told_from_slow(sidelight, tmp_path):
         ("4", "ended"),
         ("0,5-7", "stuck"),
     ]
+
+
+def test_native_ranks_below_shells(sidelight, tmp_path):
+    writer = reports.begin()
+    for rank in range(3):
+        for pid, ppid, name in (10, 1, "wait4"), (20, 10, "read" if rank == 1 else "MPI_Barrier"):
+            labels = {"rank": rank, "pid": pid + rank, "tid": pid + rank}
+            writer.event(0, "process", {"ppid": ppid + rank}, labels)
+            writer.sample(0, [Frame(name, kind=NATIVE)], labels, 0, 300)
+    found = ranks.summary(sidelight, writer.save(tmp_path / "a.slr"), "--view", "wall")
+    assert [group["stack"] for group in found["stack_groups"]] == [["read"], ["MPI_Barrier"]]
 
 
 def test_a_collective_that_timed_out(sidelight, tmp_path):

@@ -81,6 +81,17 @@ def test_finishing_late_counts_and_being_watched_longer_does_not(sidelight, tmp_
     assert not stragglers(sidelight, save(tmp_path, workers, {None: ranks.STILL_RUNNING}))
 
 
+def test_lost_samples_do_not_make_the_others_stragglers(sidelight, tmp_path):
+    """The recorders of all ranks but one were late for half of their samples."""
+    writer = reports.begin()
+    for rank in range(4):
+        for step in range(50):
+            phase = FORWARD, 5 if rank else 10, RUNNING
+            labels = {"rank": rank, "pid": 10 + rank}
+            ranks.add_worker(writer, labels, [phase], step * 10 * reports.TICK)
+    assert not stragglers(sidelight, writer.save(tmp_path / "a.slr"))
+
+
 def test_a_rank_that_is_early_at_the_collective_is_no_straggler(sidelight, tmp_path):
     workers = [steps(FORWARD, 2 if rank == 0 else 8) for rank in range(8)]
     assert not stragglers(sidelight, save(tmp_path, workers))

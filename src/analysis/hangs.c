@@ -22,16 +22,17 @@ static struct standing judge(const struct workers *workers, const struct worker_
     const struct outcome *outcome = &workers_part(workers, thread->labels)->outcome;
     const struct recorded_process *process =
         processes_get(&workers->aggregate->summary.processes, thread->process);
+    const struct history *history = thread->history;
     bool is_over = (process && process->ended) || strcmp(outcome->kind, "exited") == 0 ||
                    outcome->signal != NOT_MEASURED;
     /* A wait that timed out is followed by a moment of dying. */
-    bool timed_out = is_over && stay_length(&thread->longest) > stay_length(&thread->stay) &&
-                     thread->last - thread->longest.until <= stay_length(&thread->longest) / 10;
-    const struct stay *stay = timed_out ? &thread->longest : &thread->stay;
+    bool timed_out = is_over && stay_length(&history->longest) > stay_length(&history->stay) &&
+                     thread->last - history->longest.until <= stay_length(&history->longest) / 10;
+    const struct stay *stay = timed_out ? &history->longest : &history->stay;
     struct standing standing = {workers->kind->key, worker->name, true, stay->stack,
                                 PROGRESS_MOVING};
     if (has_lasted(thread, stay_length(stay),
-                   timed_out ? thread->next_longest : stay_length(&thread->longest))) {
+                   timed_out ? history->next_longest : stay_length(&history->longest))) {
         standing.progress = progress_of_stay(stay);
         standing.still_for = stay_length(stay);
     }
@@ -48,7 +49,7 @@ static void find_hang(struct workers *workers, struct standings *standings)
         heap_allocate(workers->all.count, sizeof(struct worker_thread *));
     uint64_t latest = 0;
     VECTOR_EACH (thread, &workers->threads) {
-        if (!thread->is_main || !thread->stay.count)
+        if (!thread->is_main)
             continue;
         latest = MAX(latest, thread->last);
         if (!mains[thread->worker - 1] || thread->last > mains[thread->worker - 1]->last)

@@ -181,7 +181,7 @@ static struct straggler describe_peers(struct cohort *cohort)
 {
     struct straggler model = {.peers = cohort->count - 1};
     for (size_t i = 0; i < cohort->count; i++)
-        cohort->scratch[i] = cohort->members[i].worker->seconds;
+        cohort->scratch[i] = cohort->members[i].worker->span;
     model.peer_watched = median(cohort->scratch, cohort->count);
     /* Negated, to get the higher of the two in the middle. */
     for (size_t i = 0; i < cohort->count; i++)
@@ -238,9 +238,9 @@ static void judge_cohort(struct stragglers *stragglers, struct cohort *cohort,
         all_finished &= cohort->members[i].worker->succeeded;
     /* Being watched for longer means nothing. Taking longer to finish does. */
     for (size_t i = 0; i < cohort->count; i++) {
-        double own = cohort->members[i].worker->seconds;
-        bool overran = all_finished && own >= LEAST_OVERRUN * model.peer_watched;
-        cohort->members[i].watched = overran ? model.peer_watched : own;
+        const struct worker *own = cohort->members[i].worker;
+        bool overran = all_finished && own->span >= LEAST_OVERRUN * model.peer_watched;
+        cohort->members[i].watched = own->seconds * (overran ? model.peer_watched / own->span : 1);
     }
     find_excesses(cohort);
     size_t first = stragglers->all.count;

@@ -46,6 +46,10 @@ bool workers_init(struct workers *workers, struct aggregate *aggregate)
     for (size_t i = 0; i < ARRAY_LENGTH(kinds) && !workers->kind; i++)
         if (has_several(&aggregate->tables, kinds[i].key))
             workers->kind = &kinds[i];
+    VECTOR_EACH (process, &aggregate->summary.processes.all) {
+        workers->has_runtimes |= process->runtime != NULL;
+        map_set(&workers->parents, process->parent, 1);
+    }
     return workers->kind && aggregate->summary.kept;
 }
 
@@ -53,8 +57,11 @@ void workers_deinit(struct workers *workers)
 {
     VECTOR_EACH (worker, &workers->all)
         VECTOR_DEINIT(&worker->functions);
+    VECTOR_EACH (thread, &workers->threads)
+        free(thread->history);
     VECTOR_DEINIT(&workers->all);
     VECTOR_DEINIT(&workers->threads);
+    map_deinit(&workers->parents);
     map_deinit(&workers->worker_index);
     map_deinit(&workers->function_index);
     thread_numbers_deinit(&workers->numbers);
@@ -112,12 +119,16 @@ static void meet_thread(struct workers *workers, struct worker_thread *thread,
     const struct recorded_process *own =
         processes_get(&aggregate->summary.processes, thread->process);
     const struct recorded_process *head = find_head(workers, thread->process, name);
+    /* Shells and their like only start what does. */
+    bool does_work = !own || own->runtime ||
+                     (!workers->has_runtimes && !map_get(&workers->parents, thread->process));
     bool is_threads_own = workers->kind == &kinds[0];
     const char *tid = tables_label(tables, sample->labels, LABEL_TID);
     thread->is_main =
-        is_threads_own || (head == own && (own ? own->runtime != NULL : true) &&
+        is_threads_own || (head == own && does_work &&
                            (!tid || tid == tables_label(tables, sample->labels, LABEL_PID)));
 
+    thread->history = thread->is_main ? heap_allocate(1, sizeof *thread->history) : NULL;
     labels_id labels = head && !is_threads_own ? head->labels : sample->labels;
     uint64_t cohort = find_cohort(workers, labels, head ? head->parent : 0);
     uint64_t key = cohort ^ (uintptr_t)name;
@@ -217,16 +228,16 @@ static void fold(struct workers *workers)
     evidence_collector_clear(&workers->collector);
 }
 
-static void follow(struct workers *workers, struct worker_thread *thread, struct sighting_run run)
+static void follow(struct workers *workers, struct history *history, struct sighting_run run)
 {
-    if (stay_extend(&thread->stay, &workers->whereabouts, run))
+    if (stay_extend(&history->stay, &workers->whereabouts, run))
         return;
-    uint64_t length = stay_length(&thread->stay);
-    thread->next_longest = MAX(thread->next_longest, MIN(length, stay_length(&thread->longest)));
-    if (length > stay_length(&thread->longest))
-        thread->longest = thread->stay;
-    thread->stay = (struct stay){0};
-    stay_extend(&thread->stay, &workers->whereabouts, run);
+    uint64_t length = stay_length(&history->stay);
+    history->next_longest = MAX(history->next_longest, MIN(length, stay_length(&history->longest)));
+    if (length > stay_length(&history->longest))
+        history->longest = history->stay;
+    history->stay = (struct stay){0};
+    stay_extend(&history->stay, &workers->whereabouts, run);
 }
 
 static void add_gap(struct workers *workers, const struct worker_thread *thread,
@@ -255,7 +266,7 @@ static void add_sample(void *context, const struct sample *sample)
     VECTOR_EXTEND(&workers->threads, (size_t)number + 1);
     struct worker_thread *thread = &workers->threads.items[number];
     /* A thread may get its worker's label late, from a name or an exec. */
-    if (!thread->known || (!thread->is_main && thread->labels != sample->labels && !thread->worker))
+    if (!thread->known || (!thread->worker && thread->labels != sample->labels))
         meet_thread(workers, thread, sample);
     if (!thread->worker)
         return;
@@ -268,7 +279,7 @@ static void add_sample(void *context, const struct sample *sample)
     if (!waiting || (thread->is_main && !aggregate->summary.omits_waiting))
         evidence_collect(&workers->collector, thread->worker - 1, number, sample);
     if (thread->is_main)
-        follow(workers, thread,
+        follow(workers, thread->history,
                (struct sighting_run){sample->stack, waiting, sample->time, last, sample->count});
 }
 
@@ -294,8 +305,13 @@ void workers_finish(struct workers *workers)
         bool sparse = part->omits_waiting && part->end > part->start;
         worker->first = MIN(worker->first, sparse ? part->start : thread->first);
         worker->last = MAX(worker->last, sparse ? part->end : thread->last);
-        worker->seconds = fmax(worker->seconds,
-                               fmax(thread->seconds, clock_seconds(worker->last - worker->first)));
+        worker->seconds = fmax(worker->seconds, thread->seconds);
+        worker->main_seconds += thread->is_main && !sparse ? thread->seconds : 0;
         worker->succeeded &= outcome_is_success(&part->outcome);
+    }
+    VECTOR_EACH (worker, &workers->all) {
+        worker->span = fmax(worker->seconds, clock_seconds(worker->last - worker->first));
+        double covered = worker->main_seconds > 0 ? worker->main_seconds : worker->span;
+        worker->seconds = fmax(worker->seconds, fmin(covered, worker->span));
     }
 }

@@ -18,7 +18,8 @@ struct worker {
     const char *name;
     labels_id labels;
     uint64_t cohort; /* The same for those that should be doing the same. */
-    double seconds;  /* For how long it was watched. */
+    double span;     /* For how long it was watched. */
+    double seconds;  /* The same, less the samples that were lost. */
     bool succeeded;  /* It was watched to its end, which was good. */
     VECTOR(struct worker_function) functions; /* Time in collectives is in none of them. */
     struct evidence work;                     /* All that the functions are a part of. */
@@ -27,20 +28,23 @@ struct worker {
     double collective_seconds;
     frame_id collective; /* The one that took the most. */
 
-    double longest_collective;
+    double longest_collective, main_seconds;
     uint64_t first, last;
 };
 
+struct history {
+    struct stay stay, longest; /* The longest of those that are over. */
+    uint64_t next_longest;
+};
+
 struct worker_thread {
-    bool known;
+    bool known, is_main;
     uint32_t worker; /* One more than the index, or 0. */
-    bool is_main;
     process_id process;
     labels_id labels;
     double seconds;
     uint64_t first, last;
-    struct stay stay, longest; /* The longest of those that are over. */
-    uint64_t next_longest;
+    struct history *history; /* Owned. Only a main thread has one. */
 };
 
 struct workers {
@@ -60,6 +64,8 @@ struct workers {
     struct whereabouts_cache whereabouts;
     struct frame_merger merger;
     uint32_t part;
+    bool has_runtimes;
+    struct map parents; /* The processes that have children. */
 };
 
 /* Returns false if the finished aggregate does not have several workers. Deinitialise even then. */

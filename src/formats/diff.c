@@ -11,7 +11,7 @@
 enum {
     SCHEMA = 1,
     CHANGES_SHOWN = 40,
-    RARE_ONES_SHOWN = 8,
+    RARE_ONES_SHOWN = 5,
 };
 
 static const char *const side_names[SIDES] = {"before", "after"};

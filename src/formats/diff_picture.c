@@ -16,20 +16,29 @@ enum verdict {
     NEW,
     SHRANK,
     GONE,
-    SAME
+    SAME,
+    RARELY_AFTER,
+    RARELY_BEFORE,
 };
 
 /* Red and blue stay apart for those who cannot tell red from green. */
 static const struct flame_key legend[] = {
-    [GREW] = {"Grew", 0xf4a08a},         [NEW] = {"New", 0xee7455},
-    [SHRANK] = {"Shrank", 0xa3c8f0},     [GONE] = {"Gone", 0x62a0e6},
-    [SAME] = {"Within noise", 0xe1e4e9}, {NULL},
+    [GREW] = {"Grew", 0xf4a08a},
+    [NEW] = {"New", 0xee7455},
+    [SHRANK] = {"Shrank", 0xa3c8f0},
+    [GONE] = {"Gone", 0x62a0e6},
+    [SAME] = {"Within noise", 0xe1e4e9},
+    [RARELY_AFTER] = {"Rare, only after", 0xfbe0d8},
+    [RARELY_BEFORE] = {"Rare, only before", 0xd3e6fb},
+    {NULL},
 };
 
 static enum verdict verdict_of(struct difference difference)
 {
+    if (!difference.significant && difference.shares[BEFORE] <= 0)
+        return RARELY_AFTER;
     if (!difference.significant)
-        return SAME;
+        return difference.shares[AFTER] > 0 ? SAME : RARELY_BEFORE;
     if (difference.change > 0)
         return difference.shares[BEFORE] > 0 ? GREW : NEW;
     return difference.shares[AFTER] > 0 ? SHRANK : GONE;
@@ -38,14 +47,13 @@ static enum verdict verdict_of(struct difference difference)
 static uint32_t paint(const void *comparison, size_t node, struct buffer *details)
 {
     struct difference difference = comparison_of_node(comparison, node);
-    enum verdict verdict = verdict_of(difference);
     buffer_format(details, "%.2f%% before, %.2f%% after: ", 100 * difference.shares[BEFORE],
                   100 * difference.shares[AFTER]);
-    if (verdict == SAME)
+    if (!difference.significant)
         buffer_add_string(details, "within noise");
     else
         buffer_format(details, "%+.2f points", 100 * difference.change);
-    return legend[verdict].color;
+    return legend[verdict_of(difference)].color;
 }
 
 /* Each stack is as wide as the mean of its two shares, so one that has vanished still has room. */

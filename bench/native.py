@@ -236,8 +236,9 @@ def large_library() -> list[Verdict]:
     rows, verdicts = [], []
     for engine in ("bpf", "ptrace"):
         with rig.scratch() as folder:
-            was_lazy, peak = watch_library(ENGINES[engine], folder / "ours")
-            samples = perf_script.read_recording(folder / "ours")
+            # In wall time, or a moment when the job lacks its CPU would pass for a stall of ours.
+            was_lazy, peak = watch_library([*ENGINES[engine], "--idle"], folder / "ours")
+            samples = perf_script.read_recording(folder / "ours", "wall")
         gap = max(b - a for a, b in pairwise(sample.seconds for sample in samples))
         inside = [it for s in samples for it in s.frames if it.library == "libllvmlite.so"]
         named = sum(it.name != it.library for it in inside) / len(inside)

@@ -60,8 +60,9 @@ def output_of(command: list[Word]) -> str:
     return subprocess.run(words, capture_output=True, text=True, check=True).stdout
 
 
-def read_recording(path: Path) -> list[Sample]:
-    return parse(output_of([rig.SIDELIGHT, "report", path, "-f", "perf-script", "-o", "-"]))
+def read_recording(path: Path, view: str = "cpu") -> list[Sample]:
+    report: list[Word] = [rig.SIDELIGHT, "report", path, "--view", view]
+    return parse(output_of([*report, "-f", "perf-script", "-o", "-"]))
 
 
 def perf() -> Profiler:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import slr
-from harness import TARGETS, Job, children_of, wait_for
+from harness import TARGETS, Job, children_of, started, wait_for
 
 pytestmark = pytest.mark.sanitized
 
@@ -88,3 +88,11 @@ def test_top_names_the_library_beside_the_source(sidelight, layers):
         with Job(sidelight, "top", "-n", "-p", job.pid, "--delay", 0.2) as top:
             assert top.hear().endswith("(no Python)")
             wait_for(lambda: re.search(r"  stay \(layers\.c(:\d+)?\) in layers$", top.hear()))
+
+
+def test_top_marks_the_kernel(sidelight, one_python):
+    with (
+        started(one_python, "into_kernel.py", "faults") as job,
+        Job(sidelight, "top", "--kernel", "-p", job.pid, "--delay", 0.2) as top,
+    ):
+        wait_for(lambda: re.search(r"s  \[k\] \w+ \(kernel\)$", top.hear()))

@@ -32,8 +32,10 @@ static void add_row_text(struct buffer *text, const struct top_table *table, fra
     const struct frame *frame = &tables->frames.items[id];
     const char *library = text_base_name(tables_string(tables, frame->module));
     if (frame->kind == FRAME_KERNEL) {
-        buffer_format(text, "[k] %s (%s)", tables_string(tables, frame->name),
-                      *library ? library : "kernel");
+        /* The kernel's modules are named in brackets. */
+        library += *library == '[';
+        buffer_format(text, "[k] %s (%.*s)", tables_string(tables, frame->name),
+                      (int)strcspn(library, "]"), library);
         return;
     }
     frame_text_add(text, tables, id, lines, table->full_filenames);

@@ -160,15 +160,6 @@ void aggregate_finish(struct aggregate *aggregate)
         rescale(aggregate);
 }
 
-double aggregate_amount(const struct aggregate *aggregate, const struct sample *sample)
-{
-    if (sample->metric != METRIC_TIME)
-        return (double)sample->weight;
-    return aggregate->common_rate > 0 && sample->weight
-               ? clock_seconds(sample->weight) * aggregate->common_rate
-               : (double)sample->count;
-}
-
 bool aggregate_view_at(const struct aggregate *aggregate, size_t index, struct view *view)
 {
     const struct summary *summary = &aggregate->summary;

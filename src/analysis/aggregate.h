@@ -65,9 +65,6 @@ process_id aggregate_process(struct aggregate *aggregate, const struct sample *s
 bool aggregate_in_view(const struct aggregate *aggregate, const struct tally *tally,
                        struct view view);
 
-/* What a replayed sample adds to its view. It is not whole where differing rates were merged. */
-double aggregate_amount(const struct aggregate *aggregate, const struct sample *sample);
-
 /* The views that have something to show, the named ones first. False past the last. */
 bool aggregate_view_at(const struct aggregate *aggregate, size_t index, struct view *view);
 

@@ -107,8 +107,10 @@ static bool is_beyond_noise(const struct cohort *cohort, struct entry own, struc
     double variance = share_variance(own, peer, share);
     /* A median is steadier than any one peer. */
     double steadiness = fmin(1, M_PI_2 / (double)(cohort->count - 1));
+    /* Waits that were short by chance also seem to vary less than they do. */
     if (peer.member)
-        variance += steadiness * share_variance(peer, own, share);
+        variance = fmax(variance, share_variance(peer, peer, share)) +
+                   steadiness * share_variance(peer, own, share);
     /* A short watch may well see nothing of what is rare, which then seems not to vary. */
     const struct evidence *work = &own.member->worker->work;
     double samples = own.member->watched * work->amount / work->sampling_variance;

@@ -31,7 +31,9 @@ tidy() {
     local log headers
     log=$(make --no-print-directory sanitized 2>&1) || { say "$log" && return 1; }
     headers=$(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))')
-    on_files '*.c' -n 1 -P "$(nproc)" clang-tidy --quiet -p build/sanitized \
+    clang-tidy --quiet src/capture/events/sample.bpf.c -- -target bpf -ffreestanding -Isrc \
+        "-DFOR_$(uname -m)" -idirafter "/usr/include/$(cc -print-multiarch)" || return
+    on_files '*.c :!*.bpf.c' -n 1 -P "$(nproc)" clang-tidy --quiet -p build/sanitized \
         "--extra-arg-before=-isystem$headers" 2>&1 | sed '/ warnings\? generated\.$/d'
 }
 

@@ -277,5 +277,7 @@ def test_run_has_native_and_kernel_frames_unasked(sidelight, one_python, tmp_pat
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert (summary["engine"], summary["hot"][0]["function"]) == (engine, "work")
     assert summary["hot_native"][0]["file"] == "[kernel]"
+    text = call(sidelight, "report", tmp_path).stdout
+    assert re.search(r"Function\n.* work \(.*\n(?s:.*)Hottest native.*\n.*\n.*_\[k\]\n", text)
     recording = slr.read(tmp_path)
     assert total(recording, lambda it: "work" in it.names and names_of(it, slr.KERNEL)) > 10

@@ -153,10 +153,14 @@ size_t cost_table_find(struct hot_functions *rows, struct aggregate *aggregate,
                        const struct format_options *options, size_t limit)
 {
     const struct table_options *table = &options->table;
-    if (table->key == COST_BY_FUNCTION)
-        hot_functions_find(rows, aggregate, options->view);
-    else
+    if (table->key != COST_BY_FUNCTION)
         count_rows(rows, aggregate, options);
+    else if (table->part == ROWS_WITH_CALLEES)
+        hot_functions_find_callers(rows, aggregate, options->view);
+    else
+        hot_functions_find(rows, aggregate, options->view);
+    if (table->part == ROWS_NATIVE)
+        hot_functions_keep_native(rows, &aggregate->tables);
     struct ranking ranking = {
         {&aggregate->tables, table->key == COST_BY_LINE ? LINES_EXACT : LINES_FUNCTION, true},
         table->order,

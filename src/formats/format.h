@@ -23,6 +23,11 @@ struct table_options {
     size_t limit;
     bool has_min_percent;
     double min_percent;
+    enum {
+        ROWS_ALL,
+        ROWS_WITH_CALLEES,
+        ROWS_NATIVE
+    } part;                        /* Of the functions; see hot.h. */
     const char *callers, *callees; /* Patterns: "" for the default trees, and NULL for none. */
 };
 

@@ -15,6 +15,7 @@
 #include "formats/wording.h"
 
 enum {
+    NATIVE_FUNCTION_LIMIT = 10,
     FUNCTION_LIMIT = 25,
     PROCESS_LIMIT = 10,
     STACK_GROUP_LIMIT = 8,
@@ -211,14 +212,22 @@ static void write_costs(struct page *page, struct aggregate *aggregate,
                         const struct format_options *options, uint64_t whole)
 {
     static const char *const plurals[] = {"functions", "lines", "files", "libraries"};
+    bool is_native = options->table.part == ROWS_NATIVE;
+    SCOPED(hot_functions_deinit) struct hot_functions rows = {0};
+    cost_table_find(&rows, aggregate, options, is_native ? NATIVE_FUNCTION_LIMIT : FUNCTION_LIMIT);
+    if (is_native && !rows.all.count)
+        return;
     end_line(page);
-    buffer_format(&page->line, "Hottest %s, of ", plurals[options->table.key]);
-    wording_add_amount(&page->line, options->view, whole);
+    if (is_native) {
+        buffer_add_string(
+            &page->line,
+            "Hottest native and kernel functions, which count for their Python callers above");
+    } else {
+        buffer_format(&page->line, "Hottest %s, of ", plurals[options->table.key]);
+        wording_add_amount(&page->line, options->view, whole);
+    }
     buffer_add_byte(&page->line, ':');
     end_line(page);
-
-    SCOPED(hot_functions_deinit) struct hot_functions rows = {0};
-    cost_table_find(&rows, aggregate, options, FUNCTION_LIMIT);
     const char *unit = view_unit_name(options->view);
     int width = MAX(snprintf(NULL, 0, "%" PRIu64, whole), 9);
     fprintf(page->stream, "%8s %8s %*c%s  %s\n", "Self", "Total", width + 1 - (int)strlen(unit),
@@ -229,6 +238,18 @@ static void write_costs(struct page *page, struct aggregate *aggregate,
         add_row_name(&page->line, &aggregate->tables, row, options);
         end_line(page);
     }
+}
+
+/* Whoever did not ask for native frames looks for their own functions first. */
+static void write_tables(struct page *page, struct aggregate *aggregate,
+                         struct format_options options, uint64_t whole)
+{
+    if (aggregate->summary.has_unasked_native && options.table.key == COST_BY_FUNCTION) {
+        options.table.part = ROWS_WITH_CALLEES;
+        write_costs(page, aggregate, &options, whole);
+        options.table.part = ROWS_NATIVE;
+    }
+    write_costs(page, aggregate, &options, whole);
 }
 
 static bool write_text(struct recording *recording, const struct format_options *options,
@@ -249,7 +270,7 @@ static bool write_text(struct recording *recording, const struct format_options 
     else if (options->table.callers || options->table.callees)
         text_trees_write(aggregate, options, stream);
     else
-        write_costs(&page, aggregate, options, whole);
+        write_tables(&page, aggregate, *options, whole);
     waits_write_text(stream, aggregate, options);
     buffer_deinit(&page.line);
     buffer_deinit(&page.printable);

@@ -138,3 +138,12 @@ def test_running_out_of_locked_memory_degrades_with_a_message(guest, sidelight):
     )
     assert "events_not_opened" in notes_of(recording)
     assert "locked memory; raise" in errors
+
+
+def test_a_rate_that_the_kernel_would_throttle_is_left_to_ticks(guest, sidelight):
+    guest.sysctl("kernel.perf_event_max_sample_rate", 90)
+    job = guest.started("spin.py")
+    recording, _ = recorded(guest, sidelight, lambda it: it.samples, "-p", job.pid)
+    assert engine_of(recording) == "preempt"
+    refused = guest.run(sidelight, "record", "-e", "faults", "-p", job.pid, status=1)
+    assert "perf_event_max_sample_rate is 90; give a --rate" in refused.stderr

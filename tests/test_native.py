@@ -199,6 +199,19 @@ def test_threads_and_programs_without_python(sidelight, one_python, built, tmp_p
     assert {(it.names[0], shape(it.stack)) for it in samples} == {("_start", ("c:main", *IN_C))}
 
 
+@every_engine
+def test_python_frames_never_go_missing_unmarked(sidelight, one_python, built, tmp_path, engine):
+    def in_python(recording):
+        wanted = {"called_back", "_PyEval_EvalFrameDefault"}
+        return [it for it in recording.samples if wanted & set(it.names)]
+
+    with started(one_python, "layers.py", built / "layers.so", "callbacks", "spin") as job:
+        options = ["-p", job.pid, "-n", "-r", 1000, "--engine", engine]
+        recording = record_until(sidelight, tmp_path, lambda it: len(in_python(it)) > 100, *options)
+    for sample in in_python(recording):
+        assert "called_back" in sample.names or sample.names[0] == "<Python frames missing>"
+
+
 def test_plumbing_on_request(sidelight, python, built, tmp_path):
     with started(python, "layers.py", built / "layers.so", "sandwich", "spin") as job:
         (names,) = {

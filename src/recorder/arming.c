@@ -156,9 +156,13 @@ static bool fail(struct arming *arming, struct armed_thread *armed, enum perf_fa
     armed->retry_time = now + RETRY_DELAY;
     /* One that is ending is refused too. */
     struct proc_stat stat;
+    const struct event_engine *engine = arming->engines->events;
+    bool is_full = engine->posts.count == engine->post_limit && !engine->vacant.count;
     if (failure != PERF_GONE && thread_read_stat(armed->thread->capture.thread, &stat) &&
         !strchr("ZX", stat.state))
-        arming->obstacle = obstacles[failure];
+        arming->obstacle = !armed->post && is_full
+                               ? "there are more of them at once than it can take"
+                               : obstacles[failure];
     if (failure == PERF_NO_ROOM)
         make_room(arming, now);
     return false;
@@ -174,11 +178,16 @@ static bool arm(struct arming *arming, struct armed_thread *armed, const struct 
         arming_send_order(arming, armed, true);
     }
     int descriptor = armed->post ? engine->methods->arm(engine, armed->post, trigger, failure) : -1;
-    if (descriptor >= 0)
-        VECTOR_PUSH(&armed->events,
-                    (struct armed_event){descriptor, trigger->cpu, trigger->event == EVENT_TIME,
-                                         trigger->once});
-    return descriptor >= 0;
+    if (descriptor < 0)
+        return false;
+    VECTOR_PUSH(&armed->events, (struct armed_event){descriptor, trigger->cpu,
+                                                     trigger->event == EVENT_TIME, trigger->once});
+    /* If we have been held up since the look, the id may be a stranger's by now. */
+    if (thread_read_stat(armed->thread->capture.thread, &(struct proc_stat){0}))
+        return true;
+    disarm(arming, armed);
+    *failure = PERF_GONE;
+    return false;
 }
 
 /* A thread may be moved to any CPU later. Those that are not there are passed over. */
@@ -200,7 +209,8 @@ static bool arm_everywhere(struct arming *arming, struct armed_thread *armed,
             continue;
         if (arm(arming, armed, &trigger, failure))
             any = true;
-        else if (*failure != PERF_UNSUPPORTED)
+        else if (*failure != PERF_UNSUPPORTED ||
+                 (trigger.once && trigger.cpu == armed->thread->capture.thread->stat.cpu))
             return false;
     }
     return any;
@@ -255,6 +265,12 @@ bool arming_tend(struct arming *arming, struct subject *subject, struct subject_
     armed->is_too_deep &= !capture->stack.count || capture->stack.count > SHALLOW_DEPTH;
     if (armed->is_too_deep || (!engines->events->sees_python && !engines->native))
         return false;
+    if (engines->events->per_cpu && engines->events->sees_python && capture->states.count &&
+        capture->thread->stat.realtime) {
+        arming->obstacle = "they have real-time priority";
+        arming_close_timers(armed, false);
+        return false;
+    }
     return has_timer(arming, armed) || now >= armed->retry_time;
 }
 

@@ -26,6 +26,7 @@ struct armed_thread {
 
     double worth, credit; /* Of a sample of its timer's, in intervals. */
     uint64_t unsampled_runtime, retry_time;
+    uint32_t failures; /* Copies in a row that did not give its Python frames. */
     bool is_too_deep;
     size_t index;
 };

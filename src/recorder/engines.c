@@ -1,8 +1,10 @@
 #include "recorder/engines.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/scope.h"
 #include "target/permission/probes.h"
 
@@ -117,6 +119,22 @@ static void note_shortfall(struct engines *engines, const struct engine_wishes *
     probe_advise(getpid(), MEANS_PERF_KERNEL, shortfall);
 }
 
+/* A kernel lowers its limit by itself where interrupts are slow, and drops what comes near it. */
+static bool check_rate(double rate, struct error *error)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    double limit = file_load(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate", KIB, &text)
+                       ? strtod(buffer_string(&text), NULL)
+                       : 0;
+    if (rate <= (limit ? MIN(limit / 2, HIGHEST_EVENT_RATE) : HIGHEST_EVENT_RATE))
+        return true;
+    return error_set(
+        error,
+        "cannot sample events %g times a second, since kernel.perf_event_max_sample_rate is %g; "
+        "give a --rate of at most half that, or raise the sysctl",
+        rate, limit);
+}
+
 bool engines_choose(struct engines *engines, const struct engine_wishes *wishes,
                     struct error *error)
 {
@@ -125,10 +143,11 @@ bool engines_choose(struct engines *engines, const struct engine_wishes *wishes,
                                 .period = wishes->period};
     bool is_auto = wishes->engine == ENGINE_AUTO;
     if (wishes->engine == ENGINE_BPF || wishes->engine == ENGINE_PERF) {
-        if (!take_named(engines, wishes, error))
+        if (!check_rate(wishes->rate, error) || !take_named(engines, wishes, error))
             return false;
-    } else if (is_auto && wishes->rate <= HIGHEST_EVENT_RATE && !wishes->needs_still_thread &&
-               !take_best(engines, wishes, error)) {
+    } else if (is_auto && !wishes->needs_still_thread &&
+               (check_rate(wishes->rate, error) ? !take_best(engines, wishes, error)
+                                                : wishes->event_count > 0)) {
         return false;
     }
     for (size_t i = 0; engines->events && i < wishes->event_count; i++) {

@@ -2,6 +2,12 @@
 
 #include "base/clock.h"
 
+#define RESPITE (200 * MILLISECOND)
+
+enum {
+    FAILURE_LIMIT = 8
+};
+
 void event_sampler_init(struct event_sampler *sampler, const struct engines *engines,
                         struct tables *tables, uint64_t interval)
 {
@@ -95,6 +101,7 @@ static bool keep_time(struct event_sampler *sampler, struct armed_thread *armed,
     if (copy->head.flags & RAW_TOO_DEEP) {
         sampler->losses[LOST_TOO_DEEP] += !armed->is_too_deep;
         armed->is_too_deep = true;
+        sampler->arming.obstacle = "their Python stacks were too deep to copy at an event";
         armed->thread->capture.stack.count = 0;
         arming_close_timers(armed, false);
         return false;
@@ -110,6 +117,25 @@ static bool keep_time(struct event_sampler *sampler, struct armed_thread *armed,
     return true;
 }
 
+/*
+ * An interrupt cannot bring in a page that has been swapped out, or that the kernel has unmapped to
+ * see which CPU wants it, and a copier may not be let onto its CPU. A tick's read gets past both.
+ */
+static void watch_failures(struct event_sampler *sampler, struct armed_thread *armed,
+                           bool has_failed)
+{
+    const struct python_stack *python = &sampler->sample.python;
+    for (size_t i = 0; i < python->count; i++)
+        has_failed |= !python->frames[i].identity;
+    armed->failures =
+        has_failed && sampler->arming.engines->events->sees_python ? armed->failures + 1 : 0;
+    if (armed->failures < FAILURE_LIMIT)
+        return;
+    armed->failures = 0;
+    armed->retry_time = clock_now() + RESPITE;
+    arming_close_timers(armed, false);
+}
+
 static void take_copy(void *context, const struct raw_copy *copy)
 {
     struct event_sampler *sampler = context;
@@ -119,6 +145,9 @@ static void take_copy(void *context, const struct raw_copy *copy)
     raw_sample_read(&sampler->sample, copy);
     enum loss_reason reason;
     bool has_python = take_python(sampler, armed, copy, &reason);
+    watch_failures(sampler, armed, !has_python);
+    /* A state that has gone may have had no successor, which the native frames show. */
+    bool lacks_python = !has_python && reason != LOSS_REASONS;
     if (is_time && !keep_time(sampler, armed, copy))
         return;
     /* Other events are worth their weight even where they have no frames. */
@@ -130,7 +159,9 @@ static void take_copy(void *context, const struct raw_copy *copy)
 
     uint32_t flags = SAMPLE_RUNNING | (sampler->sample.python.holds_gil ? SAMPLE_GIL : 0);
     struct event_observation seen = {
-        {OBSERVED_STACK, name(sampler, armed, has_python, copy->head.time), flags},
+        {OBSERVED_STACK,
+         name(sampler, armed, engines->native ? !lacks_python : has_python, copy->head.time),
+         flags},
         copy->head.time,
         .lacks_python = !has_python};
     if (!is_time && copy->event < engines->others.count) {
@@ -156,14 +187,12 @@ void event_sampler_drain(struct event_sampler *sampler, event_taker *take, void 
 {
     sampler->take = take;
     sampler->context = context;
-    uint64_t lost = event_engine_drain(sampler->arming.engines->events, take_copy, sampler);
-    sampler->losses[LOST_RING_FULL] += lost;
+    sampler->losses[LOST_RING_FULL] +=
+        event_engine_drain(sampler->arming.engines->events, take_copy, sampler);
     VECTOR_EACH (armed, &sampler->arming.all) {
         const struct subject *subject = (*armed)->subject;
         if (subject->copied_codes && python_codes_is_full(subject->copied_codes))
             forget_code(sampler, subject);
-        else if (lost)
-            arming_send_order(&sampler->arming, *armed, true);
     }
 }
 

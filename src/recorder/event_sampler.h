@@ -6,8 +6,6 @@
 #include "recorder/journal.h"
 #include "runtime/kernel/kernel_frames.h"
 
-#define MARKER_PYTHON_MISSING "<Python frames missing>"
-
 struct event_sampler;
 
 typedef void event_taker(void *context, struct subject *subject, struct subject_thread *thread,

@@ -202,6 +202,11 @@ stack_id join_stacks(const struct join *join, struct python_naming_request *requ
     struct weave weave = {join, request->tables, join->native.count, ABOVE_PYTHON,
                           !join->native.is_whole};
     if (!python->count) {
+        /* A thread that calls back into Python can get a state and lose it between two looks. */
+        for (size_t i = 0; join->runtime && !request->root && i < join->native.count; i++)
+            if (is_evaluator(join, request->tables, i))
+                request->root = tables_add_stack(
+                    request->tables, 0, tables_add_marker(request->tables, MARKER_PYTHON_MISSING));
         struct join bare = *join;
         bare.shows_plumbing = true;
         weave.join = &bare;

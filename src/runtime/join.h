@@ -11,6 +11,8 @@
 #include "runtime/native/native_stack.h"
 #include "runtime/python/naming.h"
 
+#define MARKER_PYTHON_MISSING "<Python frames missing>"
+
 struct join {
     struct native_context *context;
     struct address_space *space;

@@ -103,6 +103,23 @@ WHOLE void start_pool(void)
     pthread_create(&thread, NULL, pool_worker, NULL);
 }
 
+static void *call_back(void *callback)
+{
+    for (;;) {
+        ((void (*)(void))callback)();
+        for (volatile int turn = 0; turn < 100000; turn++)
+            continue;
+    }
+    return NULL;
+}
+
+/* Its thread gets a new Python state for each call. */
+WHOLE void start_calling_back(void *callback)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, call_back, callback);
+}
+
 WHOLE void leaf_a(void)
 {
     for (volatile int turn = 0; turn < 1000; turn++)

@@ -51,6 +51,17 @@ def pool():
     time.sleep(10**6)
 
 
+def called_back():
+    for _ in range(5000):
+        pass
+
+
+def callbacks():
+    callback = ctypes.CFUNCTYPE(None)(called_back)
+    library.start_calling_back(callback)
+    time.sleep(10**6)
+
+
 def deleted():
     os.unlink(path)
     inside()

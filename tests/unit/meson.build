@@ -4,6 +4,7 @@ unit_tests = [
   'code_rule',
   'counts',
   'json_writer',
+  'kernel_faults',
   'native_stack',
   'recorder',
   'slr',

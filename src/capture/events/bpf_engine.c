@@ -5,12 +5,14 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
-#include <sys/sysinfo.h>
+#include <sched.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/heap.h"
 #include "base/scope.h"
 #include "capture/events/event_engine.h"
+#include "capture/events/kernel_faults.h"
 #include "target/permission/seccomp.h"
 
 /* The ring holds this long a time of usual copies, as while we load a library's symbols. */
@@ -18,7 +20,8 @@
 
 enum {
     PYTHON_COPY_SIZE = 6 << 10,
-    NATIVE_COPY_SIZE = 20 << 10,
+    NATIVE_COPY_SIZE = 16 << 10,
+    MOST_CPUS = 8,
     SMALLEST_RING = 512 << 10,
     LARGEST_RING = 16 << 20,
 };
@@ -33,6 +36,7 @@ struct bpf_engine {
     int program, namer, orders, losses, symbol; /* The object's. */
     int idle_event;
     uint64_t reported_losses;
+    size_t ring_size, drained;
 };
 
 static void destroy(struct event_engine *common)
@@ -74,10 +78,13 @@ static int arm(struct event_engine *common, struct post *post, const struct trig
     return -1;
 }
 
-static int take_piece(void *engine, void *piece, size_t length)
+/* A drain ends after a ringful, since the job may fill it faster than we empty it. */
+static int take_piece(void *context, void *piece, size_t length)
 {
-    event_engine_take_piece(engine, piece, length);
-    return 0;
+    struct bpf_engine *engine = context;
+    event_engine_take_piece(&engine->common, piece, length);
+    engine->drained += length;
+    return engine->drained < engine->ring_size ? 0 : -1;
 }
 
 static uint64_t drain(struct event_engine *common)
@@ -85,8 +92,9 @@ static uint64_t drain(struct event_engine *common)
     struct bpf_engine *engine = (struct bpf_engine *)common;
     const uint32_t first = 0;
     uint64_t before = engine->reported_losses;
+    engine->drained = 0;
     /* A ring that has been too full is not empty. */
-    if (ring_buffer__consume(engine->ring) > 0)
+    if (ring_buffer__consume(engine->ring) != 0)
         bpf_map_lookup_elem(engine->losses, &first, &engine->reported_losses);
     return engine->reported_losses - before;
 }
@@ -109,7 +117,10 @@ static bool name_kernel_address(void *context, uint64_t address, struct buffer *
 
 static uint32_t ring_size(const struct event_engine_needs *needs)
 {
-    double wanted = needs->copies_a_second * RING_SECONDS * get_nprocs() *
+    /* It counts against our container's memory, whose CPU limit may be far below its CPUs. */
+    cpu_set_t ours;
+    int cpus = sched_getaffinity(0, sizeof ours, &ours) == 0 ? CPU_COUNT(&ours) : MOST_CPUS;
+    double wanted = needs->copies_a_second * RING_SECONDS * MIN(MAX(cpus, 2), MOST_CPUS) *
                     (needs->native ? NATIVE_COPY_SIZE : PYTHON_COPY_SIZE);
     uint32_t size = SMALLEST_RING;
     while (size < wanted && size < LARGEST_RING)
@@ -125,7 +136,8 @@ static bool load(struct bpf_engine *engine, const struct event_engine_needs *nee
         return false;
     struct bpf_map *ring = bpf_object__find_map_by_name(engine->object, "ring");
     struct bpf_map *orders = bpf_object__find_map_by_name(engine->object, "orders");
-    bpf_map__set_max_entries(ring, ring_size(needs));
+    engine->ring_size = ring_size(needs);
+    bpf_map__set_max_entries(ring, (uint32_t)engine->ring_size);
     bpf_map__set_max_entries(orders, (uint32_t)needs->posts);
     if (bpf_object__load(engine->object) != 0)
         return false;
@@ -147,6 +159,14 @@ struct event_engine *bpf_engine_create(const struct event_engine_needs *needs, s
                                                         .arm = arm,
                                                         .drain = drain,
                                                         .name_kernel_address = name_kernel_address};
+    struct utsname system;
+    if (uname(&system) == 0 && kernel_may_deadlock_bpf(system.release, system.version)) {
+        error_set(error,
+                  "cannot use the bpf engine: it could deadlock Linux %s; use --engine perf, or "
+                  "6.1.36, 6.3.10, 6.4 or later",
+                  system.release);
+        return NULL;
+    }
     struct bpf_engine *engine = heap_allocate(1, sizeof *engine);
     *engine = (struct bpf_engine){
         {&methods, .sees_kernel = true, .sees_python = true, .post_limit = needs->posts},

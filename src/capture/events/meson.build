@@ -31,6 +31,7 @@ sources += files(
   'bpf_engine.c',
   'event_engine.c',
   'event_registers.c',
+  'kernel_faults.c',
   'perf_copy.c',
   'perf_engine.c',
   'perf_ring.c',

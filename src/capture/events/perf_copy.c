@@ -1,5 +1,9 @@
 #include "capture/events/perf_copy.h"
 
+#include "base/clock.h"
+
+#define LATER_MOMENT_LIMIT (200 * MICROSECOND)
+
 enum {
     SAMPLED_STACK_SIZE = 32 << 10
 };
@@ -86,8 +90,8 @@ static void begin(struct perf_copier *copier, const struct perf_sample *sample,
 }
 
 /*
- * Where the thread went on in user space until it was preempted, the witness has the registers of
- * that moment, which is as good a sample of its time. Its going to sleep would not be.
+ * Where the thread went on a little until it was preempted, the witness has the registers of that
+ * moment, which is as good a sample of its time. Its going to sleep would not be.
  */
 static bool copy_standing(struct perf_copier *copier, struct perf_subject *subject,
                           const struct perf_sample *sample)
@@ -98,8 +102,12 @@ static bool copy_standing(struct perf_copier *copier, struct perf_subject *subje
         return false;
     bool is_same_moment = event_registers_match(sample->registers, departure.registers);
     bool shows_kernel = sample->is_in_kernel && subject->order.wants_kernel;
-    if (!is_same_moment && (!sample->is_clock || shows_kernel || !departure.was_preempted))
+    bool is_soon = departure.time - sample->head.time < LATER_MOMENT_LIMIT &&
+                   departure.position != subject->last_departure;
+    if (!is_same_moment &&
+        (!sample->is_clock || shows_kernel || !departure.was_preempted || !is_soon))
         return false;
+    subject->last_departure = departure.position;
 
     snapshot_take(copier->snapshot, subject->memory, &subject->plan);
     begin(copier, sample, departure.registers, is_same_moment);
@@ -130,4 +138,5 @@ void perf_copy(struct perf_copier *copier, struct perf_subject *subject,
         raw->room.piece.flags |= order->state_count ? RAW_NO_PYTHON : 0;
     }
     raw_finish(raw);
+    subject->dropped_copies += raw->room.has_failed;
 }

@@ -19,7 +19,7 @@ struct perf_subject {
     struct raw_order order;
     struct perf_ring witness; /* Not mapped where we may not sample the kernel. */
     struct snapshot_plan plan;
-    uint64_t dropped_copies;
+    uint64_t dropped_copies, last_departure;
 };
 
 struct perf_sample {

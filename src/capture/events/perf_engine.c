@@ -84,6 +84,7 @@ static void take_sample(struct station *station, struct perf_record *record)
             return;
         pthread_mutex_lock(&event->post->lock);
         perf_copy(&station->copier, &event->post->subject, &sample);
+        atomic_fetch_add(&station->engine->losses, station->copier.raw.room.has_failed);
         event->post->subject.dropped_copies += !hand_over(station->engine, &station->copier.pieces);
         pthread_mutex_unlock(&event->post->lock);
         return;

@@ -14,6 +14,7 @@
 enum {
     RANGE_PAGE_LIMIT = RAW_STACK_LIMIT / RAW_PAGE + 2,
     TEXT_LIMIT = 32 << 10, /* The rest of a longer one is read later, if it is still there. */
+    PIECE_LIMIT = 64,      /* The job chooses how long its names are. */
     STRING_HEAD_SIZE = 128,
     CFRAME_SIZE = 24,
 };
@@ -57,7 +58,7 @@ APART int flush(struct raw_copier *copier)
     struct raw_room *room = &copier->room;
     uint64_t length = room->length;
     PIN(length);
-    if (length > sizeof room->data || room->has_failed ||
+    if (length > sizeof room->data || room->has_failed || room->piece.index > PIECE_LIMIT ||
         !EMIT(copier, &room->piece, sizeof room->piece + length))
         room->has_failed = true;
     room->length = 0;

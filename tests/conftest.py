@@ -272,3 +272,10 @@ def engine_is_permitted(request):
         refusal = refusal_of(request.getfixturevalue("sidelight"), engine)
         if refusal:
             pytest.skip(refusal)
+
+
+@pytest.fixture
+def as_py_spy(sidelight, tmp_path):
+    """The executable under py-spy's name."""
+    (tmp_path / "py-spy").symlink_to(sidelight)
+    return tmp_path / "py-spy"

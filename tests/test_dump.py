@@ -16,12 +16,6 @@ from harness import TARGETS, Job, call, children_of, started, state_of, wait_for
 pytestmark = pytest.mark.sanitized
 
 
-@pytest.fixture
-def as_py_spy(sidelight, tmp_path):
-    (tmp_path / "py-spy").symlink_to(sidelight)
-    return tmp_path / "py-spy"
-
-
 def test_stacks_are_those_that_python_sees(sidelight, python):
     with started(python, "parked.py") as job:
         for command in ("stay", "move", "move"):

@@ -103,12 +103,12 @@ def test_each_flag_gives_more_room_and_tangles_stay_bounded(sidelight, one_pytho
 @pytest.mark.max_python(3, 14)
 @pytest.mark.with_gil
 @pytest.mark.parametrize("flags", ["-l", "-ll", "-lj"])
-def test_output_is_py_spys(sidelight, python, program, flags):
+def test_output_is_py_spys(as_py_spy, python, program, flags):
     with started(python, "variables.py", "plain") as job:
         job.await_sleep()
         theirs = call(program("py-spy"), "dump", "-p", job.pid, flags).stdout
         job.await_sleep()
-        ours = call(sidelight, "dump", "-p", job.pid, flags).stdout
+        ours = call(as_py_spy, "dump", "-p", job.pid, flags).stdout
     # py-spy 0.4.4 loses the sign of a big integer.
     assert "-bigint" in ours
     assert ours.replace("-bigint", "+bigint") == theirs.replace("-bigint", "+bigint")

@@ -53,7 +53,7 @@ def test_no_impossible_stack(guest, sidelight, cpus):
 
 
 def test_bursts_on_two_cpus_get_their_samples_or_we_say_why_not(guest, sidelight):
-    recording, halves, due = record_bursts(guest, sidelight, 0.02, 3, 100)
+    recording, halves, due = record_bursts(guest, sidelight, 0.02, 3, 100, "--engine", "preempt")
     assert sum(halves) < 1.25 * due
     assert sum(halves) + recording.lost().total() > 0.6 * due
     assert min(halves) > 0.3 * sum(halves) or "engine_fallback" in notes(recording)
@@ -69,13 +69,23 @@ def test_bursts_of_a_millisecond_get_their_samples(counted_guest, sidelight, eng
     assert notes(recording) == set()
 
 
-def test_a_sidecar_that_gets_the_cpu_only_between_bursts_says_so(counted_guest, sidelight):
-    guest = counted_guest
+def record_starved(guest, sidelight, engine):
+    """From a sidecar that gets the CPU only between the job's bursts."""
     job, sidecar = guest.cgroup("job"), guest.cgroup("sidecar")
     guest.write(sidecar / "cpu.weight", 1)
-    recording, halves, due = record_bursts(
-        guest, sidelight, 0.002, 1.2, 100, job_cgroup=job, cgroup=sidecar
+    return record_bursts(
+        guest, sidelight, 0.002, 1.2, 100, "--engine", engine, job_cgroup=job, cgroup=sidecar
     )
+
+
+def test_a_starved_sidecar_misses_nothing_under_bpf(counted_guest, sidelight):
+    recording, halves, due = record_starved(counted_guest, sidelight, "bpf")
+    assert (sum(halves), notes(recording)) == (pytest.approx(due, rel=0.25), set())
+
+
+def test_a_starved_sidecar_says_so_under_preempt(counted_guest, sidelight):
+    guest = counted_guest
+    recording, halves, due = record_starved(guest, sidelight, "preempt")
     assert sum(halves) < due / 2 and notes(recording) == {"engine_fallback", "recorder_starved"}
     # The last few, which chance could explain, are not counted.
     assert 0.4 * due < sum(halves) + recording.lost()["late"] < 1.3 * due

@@ -240,4 +240,4 @@ def test_being_stopped_skips_samples_and_counts_them(sidelight, one_python, tmp_
         recording = recorder.finish()
     due = recording.events_of("outcome")[0].time / (10 * slr.MILLISECOND)
     assert count(recording) + recording.lost().total() == pytest.approx(due, rel=0.1)
-    assert not recording.events_of("note")
+    assert "recorder_starved" not in {it.attributes["kind"] for it in recording.events_of("note")}

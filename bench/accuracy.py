@@ -11,6 +11,7 @@ from profilers import Frame, Profiler, Stacks, austin, py_spy, sidelight, tachyo
 from rig import Verdict
 
 TWO_CHAINS = rig.ROOT / "tests/targets/two_chains.py"
+DEFAULT_ENGINES = ("bpf", "preempt")  # With privilege, and without.
 CHAIN_RATE, CHAIN_SECONDS = 1000, 8
 SHARE_RATE, SHARE_SECONDS = 100, 40
 
@@ -47,8 +48,9 @@ def score_chains(stacks: Stacks) -> ChainScore:
 
 def chains() -> list[Verdict]:
     read = sidelight("--engine", "read")
+    defaults = [sidelight("--engine", engine) for engine in DEFAULT_ENGINES]
     entries: list[tuple[str, Profiler]] = [
-        *((version, sidelight()) for version in ("3.12", "3.15", "3.10")),
+        *((version, exact) for exact in defaults for version in ("3.12", "3.15", "3.10")),
         *((version, read) for version in ("3.12", "3.15", "3.10")),
         ("3.12", py_spy()),
         ("3.12", py_spy("--nonblocking")),
@@ -64,8 +66,8 @@ def chains() -> list[Verdict]:
         rows.append([profiler.name, version, *cells])
         measured = "{} impossible, {} share, {} kept".format(*cells)
         error = abs(score.first_share - 0.75)
-        if profiler.name == "Sidelight":
-            claim = f"Two chains, {version}: none impossible, within 2 points, 99% kept"
+        if profiler in defaults:
+            claim = f"`{profiler.name}`, {version}: none impossible, within 2 points, 99% kept"
             verdicts.append(
                 Verdict(
                     claim, measured, not score.impossible and error <= 0.02 and score.kept >= 0.99
@@ -114,12 +116,15 @@ def shares() -> list[Verdict]:
     jobs = {"1 ms bursts between 1 ms sleeps": (1, 0.001), "6 busy processes on 2 CPUs": (6, 0.0)}
     rows, verdicts = [], []
     for title, (processes, pause) in jobs.items():
-        for profiler in (sidelight("-s"), sidelight("-s", "--engine", "read"), py_spy("-s")):
+        defaults = [sidelight("-s", "--engine", engine) for engine in DEFAULT_ENGINES]
+        for profiler in (*defaults, sidelight("-s", "--engine", "read"), py_spy("-s")):
             samples, ratio, error = score_shares(profiler, processes, pause)
             cells = [f"{ratio:.1%}", f"{100 * error:+.1f} points"]
             rows.append([title, profiler.name, f"{samples:,}", *cells])
-            if profiler.name == "Sidelight -s":
-                claim = f"{title}: within 10% of CPU time, shares within 3 points"
+            if profiler in defaults:
+                claim = (
+                    f"{title}, `{profiler.name}`: within 10% of CPU time, shares within 3 points"
+                )
                 verdicts.append(
                     Verdict(claim, ", ".join(cells), abs(ratio - 1) <= 0.1 and abs(error) <= 0.03)
                 )

@@ -159,11 +159,14 @@ def take_ours(flags: Sequence[str], request: Request) -> Take:
     return Take(perf_script.read_recording(request.output), cpu, request.output.stat().st_size)
 
 
-def take_perfs(request: Request) -> Take:
+def take_perfs(request: Request) -> tuple[Take, Take]:
+    """One recording, with the cost of plain `perf script` and of `--no-inline`."""
     text = request.output.with_suffix(".txt")
-    cpu = cpu_of(perf_script.record_command(request))
-    cpu += cpu_of(perf_script.script_command(request.output), text)
-    return Take(perf_script.parse(text.read_text()), cpu, request.output.stat().st_size)
+    recording = cpu_of(perf_script.record_command(request))
+    plain = cpu_of(perf_script.script_command(request.output, inlined=True))
+    lean = cpu_of(perf_script.script_command(request.output), text)
+    samples, size = perf_script.parse(text.read_text()), request.output.stat().st_size
+    return Take(samples, recording + plain, size), Take(samples, recording + lean, size)
 
 
 def show_shares(ours: Take, theirs: Take) -> Verdict:
@@ -187,7 +190,7 @@ def work() -> list[Verdict]:
     with job_with_libraries("native_work.py") as job, rig.scratch() as folder:
         for rate, seconds in WORK_SECONDS.items():
             ours = take_ours(ENGINES["bpf"], Request(job.pid, rate, seconds, folder / "ours"))
-            theirs = take_perfs(Request(job.pid, rate, seconds, folder / "perf.data"))
+            plain, theirs = take_perfs(Request(job.pid, rate, seconds, folder / "perf.data"))
             rows += [
                 [
                     name,
@@ -197,14 +200,20 @@ def work() -> list[Verdict]:
                     f"{take.microseconds:,.0f} µs",
                     f"{take.size / 1024:,.0f} KiB",
                 ]
-                for name, take in (("Sidelight", ours), ("perf record and perf script", theirs))
+                for name, take in (
+                    ("Sidelight", ours),
+                    ("perf record and perf script", plain),
+                    ("the same with --no-inline", theirs),
+                )
             ]
-            cpu, size = theirs.microseconds / ours.microseconds, theirs.size / ours.size
+            cpu, lean = (it.microseconds / ours.microseconds for it in (plain, theirs))
+            size = theirs.size / ours.size
             verdicts += [
                 Verdict(
                     f"{rate} Hz: 99.5% reach the root", f"{ours.whole:.2%}", ours.whole >= 0.995
                 ),
                 Verdict(f"{rate} Hz: CPU at most 1/10 of perf's", f"1/{cpu:.1f}", cpu >= 10),
+                Verdict(f"{rate} Hz: the same of --no-inline", f"1/{lean:.1f}", lean >= 10),
                 Verdict(
                     f"{rate} Hz: size at most 1/100 of perf.data", f"1/{size:.0f}", size >= 100
                 ),

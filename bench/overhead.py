@@ -15,6 +15,7 @@ from profilers import Profiler, Request, austin, py_spy, sidelight, tachyon
 from rig import Verdict
 
 CLOCK_LOOP = rig.TARGETS / "clock_loop.py"
+PREEMPT = ("--engine", "preempt")  # The default without privilege.
 RATE = 100
 ROUNDS = 5
 SECONDS = 4  # Of each profiler's turn. The first is for its start, and the next two are measured.
@@ -81,11 +82,11 @@ def measure(entries: list[Entry], sleepers: int, rounds: int = ROUNDS) -> list[C
 
 def time_taken() -> list[Verdict]:
     entries = [
-        ("3.12", sidelight()),
+        ("3.12", sidelight(*PREEMPT)),
         ("3.12", py_spy()),
         ("3.12", sidelight("--engine", "read")),
         ("3.12", austin()),
-        ("3.15", sidelight()),
+        ("3.15", sidelight(*PREEMPT)),
         ("3.15", tachyon()),
         ("3.15", tachyon("--blocking")),
     ]
@@ -120,13 +121,14 @@ def time_taken() -> list[Verdict]:
 
 def sleepers() -> list[Verdict]:
     entries = [
-        ("3.15", sidelight()),
+        ("3.15", sidelight(*PREEMPT)),
         ("3.15", tachyon("--all-threads", "--mode", "cpu")),
-        ("3.15", sidelight("--idle")),
+        ("3.15", sidelight(*PREEMPT, "--idle")),
         ("3.15", tachyon("--all-threads")),
-        ("3.12", sidelight()),
+        ("3.12", sidelight(*PREEMPT)),
         ("3.12", py_spy()),
         ("3.12", austin()),
+        ("3.15", sidelight("--engine", "bpf", "--idle")),
     ]
     costs = measure(entries, sleepers=160)
     rig.show_table(

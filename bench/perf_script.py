@@ -50,9 +50,9 @@ def record_command(r: Request) -> list[Word]:
     return ["perf", "record", *sampling, *output, "-p", r.pid, "--", "sleep", r.seconds]
 
 
-def script_command(data: Path) -> list[Word]:
-    """Without inlined calls, which it gets from addr2line at many times the cost."""
-    return ["perf", "script", "--no-inline", "-i", data]
+def script_command(data: Path, inlined: bool = False) -> list[Word]:
+    """By default it gives inlined calls, as we do, but from addr2line and at a high cost."""
+    return ["perf", "script", *([] if inlined else ["--no-inline"]), "-i", data]
 
 
 def output_of(command: list[Word]) -> str:

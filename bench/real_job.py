@@ -34,7 +34,7 @@ def real() -> list[Verdict]:
     )
     subprocess.run([sys.executable, "-c", "import black; assert not black.COMPILED"], check=True)
     found = {}
-    for profiler in (sidelight(), py_spy()):
+    for profiler in (sidelight("--engine", "preempt"), py_spy()):
         with rig.spawn([sys.executable, "-c", script, *files], rig.JOB_CPU) as job:
             found[profiler.name] = profiler.sample(job.pid, 200, 600)
     ours, theirs = map(own_shares, found.values())

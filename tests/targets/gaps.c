@@ -63,7 +63,7 @@ static WHOLE void handler(int number)
 
 WHOLE void interrupted(void)
 {
-    signal(SIGUSR1, handler);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler}, NULL);
     raise(SIGUSR1);
     AFTER();
 }

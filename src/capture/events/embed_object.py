@@ -1,4 +1,4 @@
-"""Writes a C file that holds the BPF object. Usage: embed.py OUTPUT INPUT"""
+"""Writes a C file that holds the BPF object. Usage: embed_object.py OUTPUT INPUT"""
 
 import sys
 from pathlib import Path

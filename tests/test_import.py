@@ -159,6 +159,45 @@ def test_round_trips(sidelight, job, form):
     assert stacks(sidelight, data, "--full-filenames") == expected
 
 
+@pytest.mark.parametrize("form", ["raw", "pprof", "speedscope", "perf-script"])
+def test_a_recording_does_not_differ_from_its_export(sidelight, tmp_path, form):
+    leaves = [
+        Frame("<module>", "<string>", 1, 1, "<string>"),
+        Frame("dot", "/venv/lib/python3.12/site-packages/numpy/core.py", 8, 5, "numpy/core.py"),
+        Frame("libz.so.1+0x5d80", module="/lib/libz.so.1", kind=slr.NATIVE),
+        reports.DGEMM,
+        reports.FAULT,
+        slr.marker("<gc>"),
+    ]
+    if form != "speedscope":  # It has only whole paths.
+        leaves.append(Frame("step", "/app/models/gpt/layer.py", 8, 5, "models/gpt/layer.py"))
+        leaves.append(Frame("main", "./tools/run.py", 3, 1, "run.py"))
+    if form != "perf-script":  # It has a native frame's library, and not its source.
+        for file in ("time/../sysdeps/unix/sleep.c", "/src/a.c"):
+            name = file.rpartition("/")[2]
+            leaves.append(Frame("nap", file, 71, 30, name, "/lib/libc.so.6", slr.NATIVE))
+    writer = reports.begin()
+    for index, leaf in enumerate(leaves):
+        writer.sample(index * slr.SECOND, [reports.MODULE, leaf], reports.MAIN, count=100)
+    ours = writer.save(tmp_path / "a.slr")
+    other = reports.as_file(sidelight, writer, tmp_path / "b", "-f", form)
+    assert stacks(sidelight, other.read_bytes()) == reports.as_raw(sidelight, writer)
+    compared = call(sidelight, "diff", other, ours, "--fail-above", "0").stdout
+    assert "Seen only" not in compared and "[new]" not in compared
+
+
+def test_a_native_path_is_shortened_even_if_relative(sidelight):
+    frames = [{"name": "nap", "file": "time/../sysdeps/nap.c", "line": 3}]
+    data = json.dumps({"profiles": [sampled([[0]], [2])], "shared": {"frames": frames}})
+    assert stacks(sidelight, data) == {"nap (nap.c:3)": 2}
+
+
+def test_pprof_counts_give_way_to_time(sidelight):
+    types = (b"samples", b"count"), (b"wall", b"milliseconds")
+    data = pprof_file([(1, 1), (2, 30), (2, 900)], [(1, 2), (2, 30), (2, 300)], types=types)
+    assert sorted(stacks(sidelight, data).values()) == [1, 3]
+
+
 @pytest.mark.parametrize("form", ["pprof", "speedscope", "perf-script"])
 def test_threads_and_events_survive_a_round_trip(sidelight, form):
     data = reports.convert(sidelight, reports.training_job(), "-f", form, "--view", "wall")

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import resource
 
 import pytest
@@ -165,6 +166,103 @@ def test_a_folder_gives_its_recordings_and_nothing_else(sidelight, job):
     assert names == [f"{job}/0/profile.slr", f"{job}/1/profile.slr"]
 
 
+@pytest.mark.parametrize("length", [0, 5, 12, 40])
+def test_a_bad_file_leaves_a_note_in_the_report(sidelight, job, tmp_path, length):
+    bad = worker(job / "2/profile.slr", 2)
+    worker(job / "3/profile.slr", 3)
+    bad.write_bytes(bad.read_bytes()[:length])
+    done = run(sidelight, job, "-f", "json")
+    assert done.returncode == 1 and b"covers the part" not in done.stderr
+    merged = json.loads(done.stdout)
+    found = {finding["kind"]: finding for finding in merged["findings"]}
+    assert f"cannot read {bad}" in found["unreadable"]["text"]
+    assert found["missing_ranks"]["text"].endswith("has no readable recording here.")
+    assert len(merged["recordings"]) == 3
+    assert f"left out: cannot read {bad}" in " ".join(run(sidelight, job).stdout.decode().split())
+
+    saved = tmp_path / "all.slr"
+    assert run(sidelight, job, "-o", saved).returncode == 1
+    assert summary(sidelight, saved) == merged
+    twice = summary(sidelight, saved, saved)
+    assert len(twice["recordings"]) == 6 and found["unreadable"] in twice["findings"]
+
+
+@pytest.mark.parametrize("cut", [[], ["--from", 1.5], ["--where", "rank=1"]])
+def test_a_merge_among_its_parts_does_not_count_again(sidelight, job, cut):
+    expected = output(sidelight, job, "-f", "json")
+    assert run(sidelight, ".", *cut, "-o", "all.slr", cwd=job).returncode == 0
+    done = run(sidelight, job, "-f", "json")
+    assert (done.returncode, done.stdout) == (0, expected)
+    assert b"all.slr is left out: it is a merge that holds" in done.stderr
+
+
+def test_a_merge_counts_if_it_is_named_or_of_other_recordings(sidelight, job, tmp_path):
+    merged = tmp_path / "more/all.slr"
+    worker(tmp_path / "more/0/profile.slr", 2, late=100)
+    output(sidelight, job, "-o", merged)
+    assert len(summary(sidelight, merged.parent)["recordings"]) == 3
+    assert len(summary(sidelight, job, merged)["recordings"]) == 4
+
+
+def test_profiles_in_a_folder_are_told_by_content(sidelight, job, tmp_path):
+    folder = tmp_path / "others"
+    folder.mkdir()
+    for form in ("raw", "pprof", "speedscope", "perf-script", "slr", "json", "html"):
+        output(sidelight, job / "0", "-f", form, "-o", folder / f"{form}.out")
+    (folder / "flat.txt").write_text("main 5\n")
+    (folder / "train.log").write_text("step 1\nloss fell; step 2\n")
+    done = run(sidelight, folder, "-f", "raw")
+    assert (done.returncode, reports.parse_raw(done.stdout)) == (0, {LOADING: 1000, "main": 5})
+    assert b"html.out and 2 more, in which no profile" in done.stderr
+
+    worker(folder / "1.slr", 1, FIT)
+    done = run(sidelight, folder, "-f", "raw")
+    assert (done.returncode, reports.parse_raw(done.stdout)) == (0, {FITTING: 100})
+    assert b"perf-script.out and 4 more, which may be made from" in done.stderr
+
+
+def test_a_pprof_file_of_a_merge_has_its_recordings(sidelight, job, tmp_path):
+    path = tmp_path / "all.pb.gz"
+    output(sidelight, job, "-o", path)
+    merged = summary(sidelight, path)
+    assert [part["outcome"]["kind"] for part in merged["recordings"]] == ["unknown"] * 2
+    assert (merged["outcome"]["kind"], len(merged["processes"])) == ("unknown", 2)
+    assert raw(sidelight, path) == {LOADING: 2000, FITTING: 1000}
+    assert len(summary(sidelight, path, job)["recordings"]) == 4
+
+
+@pytest.mark.parametrize("form", ["raw", "pprof", "speedscope", "perf-script"])
+def test_differing_rates_in_one_file_are_weighed_by_time(sidelight, tmp_path, form):
+    files = [
+        worker(tmp_path / "0.slr", 0, LOAD, seconds=10, rate=30),
+        worker(tmp_path / "1.slr", 1, FIT, seconds=30),
+    ]
+    path = tmp_path / "both"
+    output(sidelight, *files, "-f", form, "-o", path)
+    assert raw(sidelight, path) == {LOADING: 1000, FITTING: 3000}
+    assert summary(sidelight, path, files[1])["rate"] == 100
+
+
+def test_csv_has_a_column_for_each_group_key(sidelight, job):
+    options = "-f", "csv", "--by", "file", "--group-by", "rank", "--group-by", "pod"
+    worker(job / "10/profile.slr", 10)
+    worker(job / "2/profile.slr", 2)
+    assert output(sidelight, job, *options).decode().splitlines() == [
+        '"rank","pod",file,kind,self,total,self_percent,total_percent,unit',
+        *(
+            f'"{rank}","(none)","train.py",own,{count},{count},100.0000,100.0000,samples'
+            for rank, count in [(0, 2000), (1, 1000), (2, 1000), (10, 1000)]
+        ),
+    ]
+
+
+def test_the_table_has_one_too_and_limits_each_group(sidelight, job):
+    page = output(sidelight, job, "-f", "table", "--group-by", "rank", "--limit", 1).decode()
+    assert "<th><button>rank</button><th><button>Kind" in page and "2 rows left out" in page
+    rows = re.findall(r"<td>([\w.]+)<td>train.py:\d+<td>\[python\]<td>(\d)<", page)
+    assert rows == [("load", "0"), ("Model.fit", "1")]
+
+
 def test_more_files_than_descriptors(sidelight, tmp_path):
     for rank in range(100):
         worker(tmp_path / f"{rank}.slr", rank)
@@ -242,7 +340,10 @@ def test_filters_reach_every_format(sidelight, job, form):
     assert b"Model.fit" in text()
     assert b"Model.fit" not in text("--where", "rank=0")
     assert b"Model.fit" not in text("--to", 1)
-    assert b"rank=1" in text("--group-by", "rank") or form == "json"
+    group = {"csv": b'"1","Model.fit"', "table": b"<td>1<", "json": b'"groups"'}.get(
+        form, b"rank=1"
+    )
+    assert group in text("--group-by", "rank")
 
 
 def test_a_filtered_recording_opens_again(sidelight, job, tmp_path):

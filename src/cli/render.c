@@ -164,13 +164,14 @@ static bool render(struct rendering *rendering, const struct render_request *req
     struct format_options options = request->options;
     bool has_roots = options.threads || options.processes;
     bool summarises = format == &format_text || format == &format_json;
-    recording->groups_are_roots = summarises || (has_roots && format != &format_slr);
+    bool lists_groups = summarises || format == &format_csv || format == &format_table;
+    recording->groups_are_roots = lists_groups || (has_roots && format != &format_slr);
     /* The page groups by one key itself, so that its reader can undo that. */
     if (format == &format_html)
         recording->groups_are_roots = !has_roots && request->filter.groups.count == 1;
     if (!rendering_load(rendering,
                         format->needs_labels || has_roots ||
-                            (summarises && request->filter.groups.count),
+                            (lists_groups && request->filter.groups.count),
                         error))
         return false;
     totals->failures = recording->failures;

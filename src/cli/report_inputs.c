@@ -13,6 +13,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "cli/arguments.h"
+#include "cli/message.h"
 #include "cli/output.h"
 #include "formats/import/import.h"
 
@@ -121,10 +122,10 @@ static bool add_stream(struct inputs *inputs, const char *name, int descriptor, 
     return make_seekable(&inputs->all.items[inputs->all.count - 1].descriptor, name, error);
 }
 
-/* What a folder holds besides is often our own reports, which must not count a second time. */
-static const char *const recording_suffixes[] = {".slr", NULL};
-static const char *const foreign_suffixes[] = {
-    ".folded", ".collapsed", ".txt", ".perf", ".pprof", ".pb", ".speedscope.json", ".gz", NULL};
+/* A file with such a name is meant as a profile, so it is an error if it is none. */
+static const char *const profile_suffixes[] = {".folded", ".collapsed",       ".perf",   ".pprof",
+                                               ".pb.gz",  ".speedscope.json", ".slr.gz", NULL};
+static const char *const common_suffixes[] = {".txt", ".pb", ".gz", NULL};
 
 static int compare_entries(const FTSENT **one, const FTSENT **other)
 {
@@ -138,32 +139,92 @@ static bool has_suffix(const char *name, const char *const *suffixes)
     return *suffixes;
 }
 
-/* Returns whether it found any. */
-static bool add_below(struct inputs *inputs, const char *folder, const char *const *suffixes)
+enum file_kind {
+    FILE_RECORDING,
+    FILE_PROFILE,
+    FILE_DOUBTFUL, /* It has only the name of a profile, and that is a common one. */
+    FILE_UNKNOWN,
+    FILE_KINDS
+};
+
+struct listing {
+    VECTOR(char *) paths[FILE_KINDS];
+};
+
+static void listing_deinit(struct listing *listing)
 {
-    size_t before = inputs->all.count;
+    for (size_t kind = 0; kind < FILE_KINDS; kind++) {
+        VECTOR_EACH (path, &listing->paths[kind])
+            free(*path);
+        VECTOR_DEINIT(&listing->paths[kind]);
+    }
+}
+
+static enum file_kind classify(const FTSENT *entry)
+{
+    if (entry->fts_info == FTS_DNR || text_ends_with(entry->fts_name, ".slr"))
+        return FILE_RECORDING;
+    if (has_suffix(entry->fts_name, profile_suffixes) ||
+        (entry->fts_info == FTS_F && import_is_profile(entry->fts_path)))
+        return FILE_PROFILE;
+    return has_suffix(entry->fts_name, common_suffixes) ? FILE_DOUBTFUL : FILE_UNKNOWN;
+}
+
+static void list_below(struct listing *listing, const char *folder)
+{
     SCOPED_FREE char *root = heap_copy_string(folder);
     FTS *walk = fts_open((char *[]){root, NULL}, FTS_LOGICAL | FTS_NOCHDIR, compare_entries);
     for (FTSENT *entry = NULL; walk && (entry = fts_read(walk));) {
-        bool named = has_suffix(entry->fts_name, suffixes);
-        if (entry->fts_level && entry->fts_name[0] == '.')
+        if (entry->fts_level && entry->fts_name[0] == '.') {
             fts_set(walk, entry, FTS_SKIP);
-        else if (entry->fts_info == FTS_DNR || (named && entry->fts_info == FTS_F) ||
-                 (named && (entry->fts_info == FTS_NS || entry->fts_info == FTS_SLNONE)))
-            add(inputs, entry->fts_path, -1);
+        } else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_F ||
+                   entry->fts_info == FTS_NS || entry->fts_info == FTS_SLNONE) {
+            enum file_kind kind = classify(entry);
+            VECTOR_PUSH(&listing->paths[kind], heap_copy_string(entry->fts_path));
+        }
     }
     if (walk)
         fts_close(walk);
-    return inputs->all.count > before;
 }
 
+static void add_found(struct inputs *inputs, const struct listing *listing, enum file_kind kind)
+{
+    VECTOR_EACH (path, &listing->paths[kind]) {
+        add(inputs, *path, -1);
+        inputs->all.items[inputs->all.count - 1].found = true;
+    }
+}
+
+static void warn_of_rest(const struct listing *listing, enum file_kind kind, const char *why)
+{
+    size_t count = listing->paths[kind].count;
+    if (!count)
+        return;
+    SCOPED_FREE char *more = count > 1 ? heap_format(" and %zu more", count - 1) : NULL;
+    message_print("warning: left out %s%s, %s; name a file to have it read",
+                  listing->paths[kind].items[0], more ? more : "", why);
+}
+
+/* Profiles beside recordings are often our own reports, which must not count a second time. */
 static void add_folder(struct inputs *inputs, const char *folder)
 {
     SCOPED_FREE char *own =
         heap_format("%s%sprofile.slr", folder, text_ends_with(folder, "/") ? "" : "/");
-    if (access(own, F_OK) == 0 || !(add_below(inputs, folder, recording_suffixes) ||
-                                    add_below(inputs, folder, foreign_suffixes)))
+    SCOPED(listing_deinit) struct listing listing = {0};
+    if (access(own, F_OK) != 0)
+        list_below(&listing, folder);
+    size_t before = inputs->all.count;
+    if (listing.paths[FILE_RECORDING].count) {
+        add_found(inputs, &listing, FILE_RECORDING);
+        warn_of_rest(&listing, FILE_PROFILE, "which may be made from the folder's recordings");
+        return;
+    }
+    add_found(inputs, &listing, FILE_PROFILE);
+    add_found(inputs, &listing, FILE_DOUBTFUL);
+    if (inputs->all.count == before)
         add(inputs, own, -1);
+    else
+        warn_of_rest(&listing, FILE_UNKNOWN, "in which no profile was recognised");
 }
 
 bool inputs_add(struct inputs *inputs, const char *operand, struct error *error)

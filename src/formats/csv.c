@@ -3,7 +3,7 @@
 
 #include "base/scope.h"
 #include "base/text.h"
-#include "formats/cost_table.h"
+#include "formats/cost_groups.h"
 
 /* Always quoted, since some spreadsheets split at semicolons. */
 static void write_text_cell(FILE *stream, const char *text)
@@ -41,32 +41,43 @@ static void write_place(FILE *stream, const struct tables *tables, const struct 
     write_text_cell(stream, buffer_string(&library));
 }
 
+static void write_row(FILE *stream, const struct tables *tables, const struct hot_function *row,
+                      uint64_t whole, const struct format_options *options)
+{
+    enum cost_key key = options->table.key;
+    const struct frame *frame = &tables->frames.items[row->frame];
+    write_text_cell(stream, tables_string(tables, frame->name));
+    if (key == COST_BY_FUNCTION || key == COST_BY_LINE)
+        write_place(stream, tables, frame, options);
+    fprintf(stream, "%s,%" PRIu64 ",%" PRIu64 ",%.4f,%.4f,",
+            frame_category_key(frame_category(frame)), row->self, row->total,
+            cost_percent(row->self, whole), cost_percent(row->total, whole));
+    if (key == COST_BY_FUNCTION)
+        write_line_cell(stream, options->lines == LINES_EXACT ? row->hottest_line : 0, ',');
+    fprintf(stream, "%s\n", view_unit_name(options->view));
+}
+
 static bool write_csv(struct recording *recording, const struct format_options *options,
                       FILE *stream, struct error *error)
 {
     (void)error;
-    struct aggregate *aggregate = &recording->aggregate;
-    const struct tables *tables = &aggregate->tables;
-    SCOPED(hot_functions_deinit) struct hot_functions rows = {0};
-    cost_table_find(&rows, aggregate, options, SIZE_MAX);
-    uint64_t whole = aggregate_count(aggregate, options->view);
+    const struct tables *tables = &recording->aggregate.tables;
+    SCOPED(cost_groups_deinit) struct cost_groups groups = {0};
+    cost_groups_find(&groups, &recording->aggregate, options);
     enum cost_key key = options->table.key;
     bool has_places = key == COST_BY_FUNCTION || key == COST_BY_LINE;
 
+    VECTOR_EACH (label, &recording->filter->groups)
+        write_text_cell(stream, *label);
     fprintf(stream, "%s,kind,self,total,self_percent,total_percent,%sunit\n",
             has_places ? "function,file,line,library" : cost_key_choice(key),
             key == COST_BY_FUNCTION ? "hottest_line," : "");
-    VECTOR_EACH (row, &rows.all) {
-        const struct frame *frame = &tables->frames.items[row->frame];
-        write_text_cell(stream, tables_string(tables, frame->name));
-        if (has_places)
-            write_place(stream, tables, frame, options);
-        fprintf(stream, "%s,%" PRIu64 ",%" PRIu64 ",%.4f,%.4f,",
-                frame_category_key(frame_category(frame)), row->self, row->total,
-                cost_percent(row->self, whole), cost_percent(row->total, whole));
-        if (key == COST_BY_FUNCTION)
-            write_line_cell(stream, options->lines == LINES_EXACT ? row->hottest_line : 0, ',');
-        fprintf(stream, "%s\n", view_unit_name(options->view));
+    VECTOR_EACH (group, &groups.all) {
+        VECTOR_EACH (row, &group->rows.all) {
+            VECTOR_EACH (label, &recording->filter->groups)
+                write_text_cell(stream, cost_group_value(group, tables, *label));
+            write_row(stream, tables, row, group->whole, options);
+        }
     }
     return true;
 }

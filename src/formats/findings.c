@@ -121,7 +121,10 @@ static void add_standings(struct aggregate *aggregate, struct standings *standin
         buffer_truncate(&text, 0);
         standings_add_missing(&text, standings);
         buffer_add_string(&text, standings->missing.all.count == 1 ? " has" : " have");
-        buffer_add_string(&text, " no recording here");
+        bool has_bad_files = false;
+        VECTOR_EACH (finding, &aggregate->summary.findings)
+            has_bad_files |= strcmp(finding->kind, NOTE_UNREADABLE) == 0;
+        buffer_format(&text, " no %srecording here", has_bad_files ? "readable " : "");
         add_finding(aggregate, "missing_ranks",
                     label_list_of(tables, LABEL_RANK, &standings->missing), &text, 0);
     }

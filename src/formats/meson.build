@@ -3,6 +3,7 @@ libraries += compiler.find_library(static ? 'yajl_s' : 'yajl')
 
 sources += files(
   'chrometrace.c',
+  'cost_groups.c',
   'cost_table.c',
   'csv.c',
   'diff.c',
@@ -27,6 +28,7 @@ sources += files(
   'import/speedscope.c',
   'json_writer.c',
   'markup.c',
+  'overlap.c',
   'perf_script.c',
   'pprof.c',
   'raw.c',

@@ -12,6 +12,7 @@
 #include "formats/format.h"
 #include "formats/frame_text.h"
 #include "formats/gzip_writer.h"
+#include "formats/import/names.h"
 #include "pprof.pb-c.h"
 
 struct encoder {
@@ -99,6 +100,9 @@ static uint64_t encode_function(struct encoder *encoder, frame_id id)
         function.id = encoder->functions.count;
         function.name = encode_string(encoder, frame->name);
         function.filename = encode_text(encoder, frame_shown_file(encoder->tables, frame, true));
+        const char *short_file = names_unguessable_short_file(encoder->tables, frame);
+        if (short_file)
+            function.short_filename = (char *)short_file;
         function.start_line = frame->first_line;
         Pprof__Profile piece = PPROF__PROFILE__INIT;
         piece.n_function = 1;

@@ -9,6 +9,7 @@
 #include "base/heap.h"
 #include "base/scope.h"
 #include "formats/import/import.h"
+#include "formats/overlap.h"
 
 int recording_open_input(const struct recording_input *input, struct error *error)
 {
@@ -51,9 +52,23 @@ static bool read_input(struct recording *recording, struct recording_input *inpu
                          input->name);
     input->length = progress.bytes_read;
     input->torn |= progress.torn;
-    recording->torn |= progress.torn;
     recording->bytes_passed += progress.bytes_read;
     return true;
+}
+
+static void send_failures(struct recording *recording, struct sink sink)
+{
+    struct tables *tables = &recording->aggregate.tables;
+    for (size_t i = 0; sink.event && i < recording->input_count; i++) {
+        if (!recording->inputs[i].failure)
+            continue;
+        SCOPED_FREE char *text =
+            heap_format("A file is left out: %s.", recording->inputs[i].failure);
+        labels_id facts = tables_add_label(tables, 0, "kind", NOTE_UNREADABLE);
+        struct event note = {.attributes = tables_add_label(tables, facts, "text", text),
+                             .kind = tables_add_string(tables, EVENT_NOTE)};
+        sink.event(sink.context, &note);
+    }
 }
 
 bool recording_replay(struct recording *recording, struct sink sink, struct error *error)
@@ -61,9 +76,10 @@ bool recording_replay(struct recording *recording, struct sink sink, struct erro
     recording->bytes_passed = 0;
     for (size_t i = 0; i < recording->input_count; i++) {
         struct recording_input *input = &recording->inputs[i];
-        if (!input->failed && !read_input(recording, input, &recording->merge, sink, error))
+        if (!input->left_out && !read_input(recording, input, &recording->merge, sink, error))
             return false;
     }
+    send_failures(recording, sink);
     return true;
 }
 
@@ -75,7 +91,12 @@ struct survey {
     const struct filter *filter;
     struct map *selected;
     struct tables seen; /* Each label of any sample, as a set of its own. */
+    struct overlap overlap;
 
+    const struct recording_input *input;
+    bool has_records;
+    uint64_t duration;
+    struct map started; /* By merge_key. */
     struct tables tables;
     struct map judged;
     VECTOR(uint64_t) keys; /* To be selected, if the input turns out sound. */
@@ -85,7 +106,9 @@ struct survey {
 static void survey_sample(void *context, const struct sample *sample)
 {
     struct survey *survey = context;
-    if (map_get(&survey->judged, sample->labels))
+    survey->has_records = true;
+    survey->duration = MAX(survey->duration, sample->time + sample->duration);
+    if (!survey->filter->conditions.count || map_get(&survey->judged, sample->labels))
         return;
     map_set(&survey->judged, sample->labels, 1);
     if (filter_selects(survey->filter, &survey->tables, sample->labels))
@@ -100,23 +123,55 @@ static void survey_sample(void *context, const struct sample *sample)
 static void survey_event(void *context, const struct event *event)
 {
     struct survey *survey = context;
-    if (survey->unix_time < 0 &&
-        strcmp(tables_string(&survey->tables, event->kind), EVENT_START) == 0)
-        survey->unix_time =
-            tables_number_label(&survey->tables, event->attributes, "unix_ns", NOT_MEASURED);
+    const struct tables *tables = &survey->tables;
+    survey->has_records = true;
+    survey->duration = MAX(survey->duration, event->time);
+    if (strcmp(tables_string(tables, event->kind), EVENT_START) != 0)
+        return;
+    int64_t start = tables_number_label(tables, event->attributes, "unix_ns", NOT_MEASURED);
+    if (survey->unix_time < 0)
+        survey->unix_time = start;
+    if (!survey->input->label || map_get(&survey->started, merge_key(tables, event->labels)))
+        return;
+    map_set(&survey->started, merge_key(tables, event->labels), 1);
+    /* In a merge, the name is the file's, a colon, and the recording's own. */
+    const char *name = tables_label(tables, event->labels, LABEL_RECORDING);
+    size_t length = strlen(survey->input->label);
+    bool is_merged = strncmp(name, survey->input->label, length) == 0 && name[length] == ':';
+    if (start >= 0)
+        start = (int64_t)MIN((uint64_t)start + event->time, (uint64_t)INT64_MAX);
+    VECTOR_PUSH(&survey->overlap.parts,
+                (struct overlap_part){
+                    .path = heap_copy_string(is_merged ? name + length + 1 : survey->input->name),
+                    .start = start,
+                    .is_merged = is_merged});
 }
 
 static bool survey_input(struct recording *recording, struct recording_input *input,
                          struct survey *survey, struct error *error)
 {
     tables_init(&survey->tables);
+    survey->input = input;
+    survey->has_records = false;
+    survey->duration = 0;
     survey->unix_time = NOT_MEASURED;
+    size_t first_part = survey->overlap.parts.count;
     static const struct filter everything;
     SCOPED(merge_deinit) struct merge merge = {&survey->tables, &everything, .unix_time = -1};
-    struct sink sink = {survey, survey->filter->conditions.count ? survey_sample : NULL, NULL,
-                        survey_event};
+    struct sink sink = {survey, survey_sample, NULL, survey_event};
     bool sound = read_input(recording, input, &merge, sink, error);
+    if (sound && !survey->has_records && recording->input_count > 1)
+        sound =
+            error_set(error, "cannot read %s: it %s before its first record; %s", input->name,
+                      input->torn ? "is cut off or damaged" : "ends", "copy or record it again");
     input->unix_time = survey->unix_time;
+    if (!sound)
+        overlap_truncate(&survey->overlap, first_part);
+    for (size_t i = first_part; i < survey->overlap.parts.count; i++) {
+        survey->overlap.parts.items[i].input = (size_t)(input - recording->inputs);
+        survey->overlap.parts.items[i].duration = survey->duration;
+    }
+    map_deinit(&survey->started);
     for (size_t i = 0; sound && i < survey->keys.count; i++)
         map_set(survey->selected, survey->keys.items[i], 1);
     VECTOR_DEINIT(&survey->keys);
@@ -155,20 +210,42 @@ static bool explain_empty_selection(const struct survey *survey, const char *nam
     return false;
 }
 
+static void leave_out_repeats(struct recording *recording, const struct overlap *overlap)
+{
+    VECTOR_EACH (part, &overlap->parts) {
+        struct recording_input *input = &recording->inputs[part->input];
+        if (!part->is_merged || !input->found || input->left_out)
+            continue;
+        const char *source = overlap_find_source(overlap, part);
+        if (!source)
+            continue;
+        input->left_out = true;
+        buffer_format(&recording->warnings,
+                      "%s is left out: it is a merge that holds %s, which would count twice\n",
+                      input->name, source);
+    }
+}
+
 static bool survey_inputs(struct recording *recording, struct survey *survey, struct error *error)
 {
     for (size_t i = 0; i < recording->input_count; i++) {
         struct recording_input *input = &recording->inputs[i];
-        if (!survey_input(recording, input, survey, error)) {
-            if (recording->input_count == 1)
-                return false;
-            buffer_format(&recording->warnings, "%s\n", error->message);
-            input->failed = true;
-            recording->failures++;
-        } else if (input->unix_time >= 0 && (recording->merge.unix_time < 0 ||
-                                             input->unix_time < recording->merge.unix_time)) {
+        if (survey_input(recording, input, survey, error))
+            continue;
+        if (recording->input_count == 1)
+            return false;
+        buffer_format(&recording->warnings, "%s\n", error->message);
+        input->left_out = true;
+        input->failure = heap_copy_string(error->message);
+        recording->failures++;
+    }
+    leave_out_repeats(recording, &survey->overlap);
+    for (size_t i = 0; i < recording->input_count; i++) {
+        struct recording_input *input = &recording->inputs[i];
+        input->torn &= !input->left_out;
+        if (!input->left_out && input->unix_time >= 0 &&
+            (recording->merge.unix_time < 0 || input->unix_time < recording->merge.unix_time))
             recording->merge.unix_time = input->unix_time;
-        }
     }
     if (recording->failures == recording->input_count)
         return error_set(error, "none of the %zu files could be read", recording->input_count);
@@ -208,11 +285,14 @@ bool recording_load(struct recording *recording, bool keeps_labels, struct error
         tables_init(&survey.seen);
         bool sound = survey_inputs(recording, &survey, error);
         tables_deinit(&survey.seen);
+        overlap_deinit(&survey.overlap);
         if (!sound)
             return false;
     }
     if (!recording_replay(recording, aggregate_sink(aggregate), error))
         return false;
+    for (size_t i = 0; i < recording->input_count; i++)
+        recording->torn |= recording->inputs[i].torn;
     aggregate_finish(aggregate);
     recording->loaded = true;
     return true;
@@ -222,7 +302,8 @@ void recording_deinit(struct recording *recording)
 {
     for (size_t i = 0; i < recording->input_count; i++) {
         free(recording->inputs[i].label);
-        recording->inputs[i].label = NULL;
+        free(recording->inputs[i].failure);
+        recording->inputs[i].label = recording->inputs[i].failure = NULL;
     }
     aggregate_deinit(&recording->aggregate);
     merge_deinit(&recording->merge);

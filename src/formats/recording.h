@@ -12,11 +12,13 @@
 struct recording_input {
     char *name;     /* For messages, and its path if it has no descriptor. */
     int descriptor; /* Seekable, or -1 to open it whenever it is read. Both are the caller's. */
+    bool found;     /* By searching a folder: the user did not name it. */
 
     /* Set by recording_load. */
     uint64_t length; /* Of the whole blocks. What is appended later is never read. */
     bool torn;
-    bool failed;       /* It is left out. */
+    bool left_out;
+    char *failure;     /* Why it is, or NULL if only because it would count twice. */
     char *label;       /* Its name, made unique. NULL if it is the only one. */
     int64_t unix_time; /* Of its start, or NOT_MEASURED. */
 };
@@ -34,7 +36,7 @@ struct recording {
     /* Set by recording_load. */
     struct aggregate aggregate;
     bool torn;              /* Any of the inputs is. */
-    size_t failures;        /* Inputs that were left out. */
+    size_t failures;        /* Inputs that could not be read. */
     struct buffer warnings; /* Lines on those, and on what was malformed in the others. */
     bool loaded;
 

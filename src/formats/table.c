@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/scope.h"
-#include "formats/cost_table.h"
+#include "formats/cost_groups.h"
 #include "formats/markup.h"
 #include "formats/wording.h"
 
@@ -10,7 +10,8 @@ struct sheet {
     FILE *stream;
     const struct tables *tables;
     const struct format_options *options;
-    uint64_t whole;
+    const struct filter *filter;
+    const struct cost_group *group; /* The one being written. */
     bool has_places;
     struct buffer text;
 };
@@ -38,7 +39,7 @@ static void write_head(struct sheet *sheet, const struct recording *recording, s
     buffer_add_string(&sheet->text, recording_title(recording));
     write_element(sheet, "<header><div><h1>", "</h1>\n");
     wording_add_overview(&sheet->text, &recording->aggregate.summary, sheet->options->view,
-                         sheet->whole);
+                         aggregate_count(&recording->aggregate, sheet->options->view));
     if (left_out)
         buffer_format(&sheet->text, " · %zu rows left out", left_out);
     write_element(sheet, "<p>", "</p></div>\n");
@@ -57,7 +58,7 @@ static void write_heading(FILE *stream, const char *name, bool is_cost, bool sor
 
 static void write_cost(struct sheet *sheet, uint64_t amount)
 {
-    double percent = cost_percent(amount, sheet->whole);
+    double percent = cost_percent(amount, sheet->group->whole);
     fprintf(sheet->stream, "<td data-amount=\"%" PRIu64 "\" style=\"--share:%.1f%%\">", amount,
             percent);
     if (view_unit(sheet->options->view) == UNIT_BYTES)
@@ -87,6 +88,10 @@ static void write_row(struct sheet *sheet, const struct hot_function *row)
         cost_add_library(&sheet->text, sheet->tables, frame, options->full_filenames);
         write_element(sheet, "<td>", "");
     }
+    VECTOR_EACH (key, &sheet->filter->groups) {
+        buffer_add_string(&sheet->text, cost_group_value(sheet->group, sheet->tables, *key));
+        write_element(sheet, "<td>", "");
+    }
     enum frame_category category = frame_category(frame);
     fprintf(sheet->stream, "<td class=\"kind-%d\">%s\n", category, frame_category_name(category));
 }
@@ -97,25 +102,32 @@ static bool write_table(struct recording *recording, const struct format_options
     (void)error;
     struct aggregate *aggregate = &recording->aggregate;
     enum cost_key key = options->table.key;
-    SCOPED(hot_functions_deinit) struct hot_functions rows = {0};
-    size_t count = cost_table_find(&rows, aggregate, options, SIZE_MAX);
-    struct sheet sheet = {stream, &aggregate->tables, options,
-                          aggregate_count(aggregate, options->view),
+    SCOPED(cost_groups_deinit) struct cost_groups groups = {0};
+    cost_groups_find(&groups, aggregate, options);
+    struct sheet sheet = {stream, &aggregate->tables, options, recording->filter,
                           .has_places = key == COST_BY_FUNCTION || key == COST_BY_LINE};
-    write_head(&sheet, recording, count - rows.all.count);
+    write_head(&sheet, recording, groups.rows_left_out);
     fputs("<table><thead><tr>", stream);
-    write_heading(stream, "Self", true, options->table.order == COST_ORDER_SELF);
-    write_heading(stream, "Total", true, options->table.order == COST_ORDER_TOTAL);
+    bool sorted = groups.all.count <= 1;
+    write_heading(stream, "Self", true, sorted && options->table.order == COST_ORDER_SELF);
+    write_heading(stream, "Total", true, sorted && options->table.order == COST_ORDER_TOTAL);
     write_heading(stream, cost_key_heading(sheet.has_places ? COST_BY_FUNCTION : key), false,
                   false);
     if (sheet.has_places) {
         write_heading(stream, "File", false, false);
         write_heading(stream, "Library", false, false);
     }
+    VECTOR_EACH (label, &sheet.filter->groups) {
+        buffer_add_string(&sheet.text, *label);
+        write_element(&sheet, "<th><button>", "</button>");
+    }
     write_heading(stream, "Kind", false, false);
     fputs("</thead>\n<tbody>\n", stream);
-    VECTOR_EACH (row, &rows.all)
-        write_row(&sheet, row);
+    VECTOR_EACH (group, &groups.all) {
+        sheet.group = group;
+        VECTOR_EACH (row, &group->rows.all)
+            write_row(&sheet, row);
+    }
     fprintf(stream, "</tbody></table>\n<script>%s</script>\n</html>\n", viewer_table_js);
     buffer_deinit(&sheet.text);
     return true;

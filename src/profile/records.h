@@ -99,6 +99,8 @@ struct sink {
 #define OUTCOME_UNKNOWN "unknown" /* The kind for another tool's file. */
 /* kind; text: one sentence on what the recording lacks or what the reader should know. */
 #define EVENT_NOTE "note"
+#define NOTE_UNREADABLE                                                                            \
+    "unreadable" /* The kind for a file that a merge left out. It has no labels. */
 /* file (as frames have it); line; text: that line and those after it, with newlines between them.
  * Its time is 0. */
 #define EVENT_SOURCE "source"

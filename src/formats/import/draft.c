@@ -1,6 +1,7 @@
 #include "formats/import/draft.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <xxhash.h>
 
 #include "base/heap.h"
@@ -114,20 +115,88 @@ static uint64_t common_divisor(uint64_t one, uint64_t other)
     return one;
 }
 
-static void fill_in_counts(struct draft *draft)
+static bool has_time(const struct sample *sample)
 {
-    uint64_t unit = 0;
-    VECTOR_EACH (sample, &draft->samples)
-        if (!sample->count)
-            unit = common_divisor(sample->weight, unit);
-    if (!unit)
-        return;
-    draft->interval = unit;
+    return sample->metric == METRIC_TIME && sample->weight;
+}
+
+static bool counts_tell_time(const struct draft *draft)
+{
+    double count = 0;
+    double weight = 0;
     VECTOR_EACH (sample, &draft->samples) {
-        if (sample->count)
+        if (has_time(sample) && !sample->count)
+            return false;
+        count += has_time(sample) ? (double)sample->count : 0;
+        weight += has_time(sample) ? (double)sample->weight : 0;
+    }
+    double interval = weight / fmax(count, 1);
+    VECTOR_EACH (sample, &draft->samples) {
+        double expected = interval * (double)sample->count;
+        /* The count of a sum may have been rounded. */
+        double slack = expected / 100 + (draft->timed ? 0 : interval);
+        if (has_time(sample) && fabs((double)sample->weight - expected) > slack)
+            return false;
+    }
+    return true;
+}
+
+/* Every sample counts at least once, which must not add more than a thousandth to the whole. */
+static bool is_fine_enough(const struct draft *draft, uint64_t unit)
+{
+    double total = 0;
+    double added = 0;
+    VECTOR_EACH (sample, &draft->samples) {
+        if (!has_time(sample))
             continue;
-        sample->count = sample->weight / unit;
-        sample->duration = draft->timed ? sample->weight - unit : 0;
+        total += (double)sample->weight;
+        added += (double)(unit - MIN(sample->weight, unit));
+    }
+    return added <= total / 1000;
+}
+
+/* Weights such as 10 ms and 33.333333 ms have only a nanosecond in common, which is nobody's rate.
+ */
+static uint64_t choose_unit(const struct draft *draft)
+{
+    uint64_t divisor = 0;
+    uint64_t unit = UINT64_MAX;
+    VECTOR_EACH (sample, &draft->samples) {
+        if (!has_time(sample))
+            continue;
+        divisor = common_divisor(sample->weight, divisor);
+        unit = MIN(unit, sample->weight);
+    }
+    if (divisor >= MILLISECOND || (divisor == unit && unit >= 10 * MICROSECOND))
+        return divisor;
+    /* The weights of a few sums are too coarse a measure of one another. */
+    if (!draft->timed || draft->samples.count < 100)
+        unit = MAX(MIN(unit / 100, MILLISECOND), divisor);
+    for (uint64_t longer = MILLISECOND; longer > unit; longer /= 10)
+        if (is_fine_enough(draft, longer))
+            return longer;
+    return unit;
+}
+
+/*
+ * What rounding takes from a sample goes to the next of its stack. Each stack starts with another
+ * remainder, so that many rare ones add up right too.
+ */
+static void count_by_weight(struct draft *draft)
+{
+    uint64_t unit = draft->interval = choose_unit(draft);
+    /* By stack: one more than the remainder. */
+    SCOPED_FREE uint64_t *rests = heap_allocate(draft->tables->stacks.count, sizeof *rests);
+    for (size_t i = 0; i < draft->samples.count; i++) {
+        struct sample *sample = &draft->samples.items[i];
+        if (!has_time(sample))
+            continue;
+        uint64_t *rest = &rests[sample->stack];
+        uint64_t carried = *rest ? *rest - 1 : XXH3_64bits(&i, sizeof i) % unit;
+        carried += sample->weight % unit;
+        sample->count = MAX(sample->weight / unit + carried / unit, 1);
+        *rest = carried % unit + 1;
+        sample->duration = draft->timed ? sample->weight - sample->weight / sample->count : 0;
     }
 }
 
@@ -139,7 +208,8 @@ static bool refuse_total(struct draft *draft)
 
 static bool complete_samples(struct draft *draft)
 {
-    fill_in_counts(draft);
+    if (!counts_tell_time(draft))
+        count_by_weight(draft);
     uint64_t count = 0;
     uint64_t first_time = UINT64_MAX;
     VECTOR_EACH (sample, &draft->samples) {
@@ -176,7 +246,41 @@ static void send_event(const struct draft *draft, struct sink sink, const char *
         sink.event(sink.context, &event);
 }
 
-static void send_start(const struct draft *draft, const char *kind, struct sink sink)
+struct owners {
+    VECTOR(labels_id) all;
+};
+
+static void owners_deinit(struct owners *owners)
+{
+    VECTOR_DEINIT(&owners->all);
+}
+
+/* A pprof file of a merge has each sample's recording. The one without a name must come first. */
+static void find_recordings(const struct draft *draft, struct owners *recordings)
+{
+    SCOPED(map_deinit) struct map seen = {0};
+    SCOPED(map_deinit) struct map listed = {0};
+    VECTOR_EACH (sample, &draft->samples) {
+        if (map_get(&seen, sample->labels))
+            continue;
+        map_set(&seen, sample->labels, 1);
+        const char *name = tables_label(draft->tables, sample->labels, LABEL_RECORDING);
+        labels_id own = name ? tables_add_label(draft->tables, 0, LABEL_RECORDING, name) : 0;
+        if (map_get(&listed, own))
+            continue;
+        map_set(&listed, own, 1);
+        VECTOR_PUSH(&recordings->all, own);
+        if (!own) {
+            recordings->all.items[recordings->all.count - 1] = recordings->all.items[0];
+            recordings->all.items[0] = 0;
+        }
+    }
+    if (!recordings->all.count)
+        VECTOR_PUSH(&recordings->all, 0);
+}
+
+static void send_start(const struct draft *draft, const char *kind, labels_id owner,
+                       struct sink sink)
 {
     struct tables *tables = draft->tables;
     SCOPED_FREE char *engine = heap_format("imported %s", kind);
@@ -191,12 +295,12 @@ static void send_start(const struct draft *draft, const char *kind, struct sink 
         SCOPED_FREE char *rate = heap_format("%.12g", (double)SECOND / (double)draft->interval);
         facts = tables_add_label(tables, facts, "rate", rate);
     }
-    send_event(draft, sink, EVENT_START, (struct event){.attributes = facts});
+    send_event(draft, sink, EVENT_START, (struct event){.labels = owner, .attributes = facts});
 }
 
 static void send_processes(const struct draft *draft, struct sink sink)
 {
-    static const char *const keys[] = {LABEL_HOST, LABEL_PID, LABEL_PROCESS};
+    static const char *const keys[] = {LABEL_RECORDING, LABEL_HOST, LABEL_PID, LABEL_PROCESS};
     struct tables *tables = draft->tables;
     SCOPED(map_deinit) struct map seen = {0};
     SCOPED(map_deinit) struct map sent = {0};
@@ -205,9 +309,11 @@ static void send_processes(const struct draft *draft, struct sink sink)
             continue;
         map_set(&seen, sample->labels, 1);
         int64_t pid = tables_number_label(tables, sample->labels, LABEL_PID, -1);
-        if (pid < 0 || map_get(&sent, (uint64_t)pid))
+        const char *name = tables_label(tables, sample->labels, LABEL_RECORDING);
+        uint64_t key = map_key(name ? tables_add_string(tables, name) : 0, (uint32_t)pid);
+        if (pid < 0 || map_get(&sent, key))
             continue;
-        map_set(&sent, (uint64_t)pid, 1);
+        map_set(&sent, key, 1);
         labels_id labels = 0;
         for (size_t i = 0; i < ARRAY_LENGTH(keys); i++) {
             const char *value = tables_label(tables, sample->labels, keys[i]);
@@ -217,25 +323,26 @@ static void send_processes(const struct draft *draft, struct sink sink)
     }
 }
 
-static void send_note(const struct draft *draft, struct sink sink, const char *text)
+static void send_note(const struct draft *draft, labels_id owner, struct sink sink,
+                      const char *text)
 {
     SCOPED_FREE char *sentence = heap_format("In %s, %s.", text_base_name(draft->name), text);
     labels_id facts = tables_add_label(draft->tables, 0, "kind", "import");
     facts = tables_add_label(draft->tables, facts, "text", sentence);
-    send_event(draft, sink, EVENT_NOTE, (struct event){.attributes = facts});
+    send_event(draft, sink, EVENT_NOTE, (struct event){.labels = owner, .attributes = facts});
 }
 
-static void send_notes(const struct draft *draft, struct sink sink)
+static void send_notes(const struct draft *draft, labels_id owner, struct sink sink)
 {
     VECTOR_EACH (note, &draft->notes)
-        send_note(draft, sink, tables_string(draft->tables, *note));
+        send_note(draft, owner, sink, tables_string(draft->tables, *note));
     if (!draft->malformed)
         return;
     SCOPED_FREE char *text =
         heap_format("%" PRIu64 " malformed %s left out: %s%s", draft->malformed,
                     draft->malformed > 1 ? "parts were" : "part was",
                     buffer_string(&draft->first_fault), draft->malformed > 1 ? ", and so on" : "");
-    send_note(draft, sink, text);
+    send_note(draft, owner, sink, text);
     if (draft->warnings && draft->malformed > DRAFT_WARNING_LIMIT)
         buffer_format(draft->warnings, "%s: %" PRIu64 " more are malformed, and are left out\n",
                       draft->name, draft->malformed - DRAFT_WARNING_LIMIT);
@@ -264,14 +371,17 @@ bool draft_send(struct draft *draft, const char *kind, struct sink sink)
 {
     if (!complete_samples(draft))
         return false;
-    send_start(draft, kind, sink);
+    SCOPED(owners_deinit) struct owners recordings = {0};
+    find_recordings(draft, &recordings);
+    VECTOR_EACH (owner, &recordings.all)
+        send_start(draft, kind, *owner, sink);
     send_processes(draft, sink);
     for (size_t i = 0; sink.sample && i < draft->samples.count; i++)
         send_sample(draft->samples.items[i], sink);
-    send_notes(draft, sink);
-    send_event(
-        draft, sink, EVENT_OUTCOME,
-        (struct event){.time = MIN(draft->duration, INT64_MAX),
-                       .attributes = tables_add_label(draft->tables, 0, "kind", OUTCOME_UNKNOWN)});
+    send_notes(draft, recordings.all.items[0], sink);
+    labels_id outcome = tables_add_label(draft->tables, 0, "kind", OUTCOME_UNKNOWN);
+    VECTOR_EACH (owner, &recordings.all)
+        send_event(draft, sink, EVENT_OUTCOME,
+                   (struct event){MIN(draft->duration, INT64_MAX), *owner, outcome});
     return true;
 }

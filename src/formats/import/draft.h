@@ -64,8 +64,8 @@ MUST_CHECK bool draft_check_stack(struct draft *draft, size_t depth, const char 
                                   uint64_t number);
 
 /*
- * A time sample needs a count, a weight or both. Without a weight it gets the interval's. Without a
- * count, it gets one in the longest unit of time that divides all such weights.
+ * A time sample needs a count, a weight or both. Without a weight it gets the interval's. If any
+ * lacks a count, or the counts are not in proportion to the weights, all are counted by weight.
  */
 MUST_CHECK bool draft_add(struct draft *draft, struct sample sample);
 

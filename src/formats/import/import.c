@@ -1,6 +1,7 @@
 #include "formats/import/import.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -153,4 +154,48 @@ uint64_t import_size_limit(const char *head, size_t length)
     bool is_wrapped = starts_with(&copy, "\x1f\x8b") || starts_with(&copy, "\xff\xfe") ||
                       starts_with(&copy, "\xfe\xff") || starts_with(&copy, "\xef\xbb\xbf");
     return is_wrapped || choose_importer(&copy, &error) ? SIZE_LIMIT : 0;
+}
+
+/* Most lines have several frames, and end in a count. */
+static bool has_stacks(struct input *input)
+{
+    size_t lines = 0;
+    size_t counted = 0;
+    size_t stacks = 0;
+    size_t length = 0;
+    for (const char *line; lines < 100 && (line = input_line(input, &length));) {
+        if (!length || *line == '#')
+            continue;
+        size_t end = length;
+        while (end && strchr("0123456789.", line[end - 1]))
+            end--;
+        bool has_count = end && end < length && (line[end - 1] == ' ' || line[end - 1] == '\t');
+        const char *semicolon = strchr(line, ';');
+        lines++;
+        counted += has_count;
+        stacks += has_count && semicolon && semicolon[1] != ' ';
+    }
+    return stacks && counted * 4 >= lines * 3;
+}
+
+bool import_is_profile(const char *path)
+{
+    SCOPED_CLOSE int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct slr_progress progress = {0};
+    struct error error;
+    SCOPED(input_deinit) struct input input = {0};
+    if (descriptor < 0 || !input_open(&input, descriptor, &progress, &error) ||
+        !input.window.length)
+        return false;
+    if (starts_with(&input.window, SLR_MAGIC))
+        return true;
+    const struct importer *importer = choose_importer(&input.window, &error);
+    if (importer == &importer_speedscope)
+        return strstr(input.window.data, "speedscope.app/file-format") ||
+               ((strstr(input.window.data, "\"profiles\"") ||
+                 strstr(input.window.data, "\"shared\"")) &&
+                (strstr(input.window.data, "\"frames\"") ||
+                 strstr(input.window.data, "\"sampled\"") ||
+                 strstr(input.window.data, "\"evented\"")));
+    return importer == &importer_collapsed ? has_stacks(&input) : importer != NULL;
 }

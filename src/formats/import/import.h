@@ -24,3 +24,6 @@ MUST_CHECK bool import_read(int descriptor, const char *name, struct tables *tab
 /* import_read refuses a file that begins so and is longer than this, which is 0 if it is no
  * profile. */
 uint64_t import_size_limit(const char *head, size_t length);
+
+/* Whether a file that nobody named begins as a profile does, and not as a log or other data. */
+bool import_is_profile(const char *path);

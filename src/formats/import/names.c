@@ -96,6 +96,24 @@ static enum frame_kind guess_kind(const struct tables *tables, const struct fram
     return native ? FRAME_NATIVE : FRAME_OTHER;
 }
 
+static const char *shorten(const char *file, enum frame_kind kind)
+{
+    const char *below = kind == FRAME_PYTHON ? python_below_library_folder(file) : NULL;
+    if (*file == '/' && below)
+        return below;
+    /* Debug information often has paths from the folder of the build. */
+    return *file == '/' || kind == FRAME_NATIVE ? text_base_name(file) : file;
+}
+
+const char *names_unguessable_short_file(const struct tables *tables, const struct frame *frame)
+{
+    if (!frame->file || !frame->short_file)
+        return NULL;
+    const char *file = tables_string(tables, frame->file);
+    const char *known = tables_string(tables, frame->short_file);
+    return strcmp(known, shorten(file, kind_of_file(file))) == 0 ? NULL : known;
+}
+
 frame_id names_add_frame(struct tables *tables, struct frame frame)
 {
     const char *name = tables_string(tables, frame.name);
@@ -114,11 +132,10 @@ frame_id names_add_frame(struct tables *tables, struct frame frame)
     }
 
     const char *file = tables_string(tables, frame.file);
-    const char *below = frame.kind == FRAME_PYTHON ? python_below_library_folder(file) : NULL;
     if (frame.kind == FRAME_PYTHON && python_is_library(file))
         frame.flags |= FRAME_LIBRARY;
-    if (!frame.short_file && *file == '/')
-        frame.short_file = tables_add_string(tables, below ? below : text_base_name(file));
+    if (!frame.short_file && shorten(file, frame.kind) != file)
+        frame.short_file = tables_add_string(tables, shorten(file, frame.kind));
     return tables_add_frame(tables, frame);
 }
 

@@ -21,3 +21,6 @@ labels_id names_add_root_labels(struct tables *tables, labels_id labels, const c
 /* Adds the label for a thread's id as py-spy writes it. `*end` is `text` if there is none. */
 labels_id names_add_thread_id(struct tables *tables, labels_id labels, const char *text,
                               const char **end);
+
+/* For writers: a frame's short file, if a reader would not find it from the whole path; or NULL. */
+const char *names_unguessable_short_file(const struct tables *tables, const struct frame *frame);

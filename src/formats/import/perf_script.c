@@ -153,11 +153,14 @@ static frame_id name_frame(struct tables *tables, const char *text, size_t lengt
             names_parse_place(tables, &frame, place, size);
     }
     const char *plus = memrchr(text, '+', end);
-    if (plus && plus > text && text_starts_with(plus, "+0x") &&
+    const char *module = text_base_name(tables_string(tables, frame.module));
+    /* Code without a symbol is named by its offset in the library. */
+    bool is_unnamed = plus && (size_t)(plus - text) == strlen(module) &&
+                      text_starts_with(text, module) && strstr(module, ".so");
+    if (plus && !is_unnamed && plus > text && text_starts_with(plus, "+0x") &&
         plus + 3 + strspn(plus + 3, HEX_DIGITS) == text + end)
         end = (size_t)(plus - text);
     frame.name = end ? tables_add_bytes(tables, text, end) : tables_add_string(tables, "[unknown]");
-    const char *module = text_base_name(tables_string(tables, frame.module));
     if (text_starts_with(module, "jitted-") ||
         (text_starts_with(module, "perf-") && text_ends_with(module, ".map")))
         name_generated_code(tables, &frame);

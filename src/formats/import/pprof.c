@@ -71,7 +71,8 @@ enum {
     FUNCTION_NAME,
     FUNCTION_SYSTEM_NAME,
     FUNCTION_FILE,
-    FUNCTION_FIRST_LINE
+    FUNCTION_FIRST_LINE,
+    FUNCTION_SHORT_FILE = 1001 /* Our own. */
 };
 enum {
     WIRE_VARINT,
@@ -229,9 +230,15 @@ static bool add_function(struct decoder *decoder, struct reader message)
 {
     struct scalars function = read_scalars(decoder, message);
     uint64_t name = function.at[function.at[FUNCTION_NAME] ? FUNCTION_NAME : FUNCTION_SYSTEM_NAME];
+    string_id short_file = 0;
+    for (struct field field; next_field(&message, &field);)
+        if (field.number == FUNCTION_SHORT_FILE && field.wire_type == WIRE_BYTES)
+            short_file = tables_add_bytes(decoder->draft->tables, (const char *)field.bytes.data,
+                                          field.bytes.length);
     VECTOR_PUSH(&decoder->functions,
                 (struct frame){.name = string_at(decoder, name),
                                .file = string_at(decoder, function.at[FUNCTION_FILE]),
+                               .short_file = short_file,
                                .first_line = (uint32_t)function.at[FUNCTION_FIRST_LINE]});
     map_set(&decoder->function_ids, function.at[FUNCTION_ID], (uint32_t)decoder->functions.count);
     return draft_check_count(decoder->draft, decoder->functions.count, "functions");

@@ -353,7 +353,7 @@ def test_a_job_that_only_waited_in_a_torn_recording(show):
     writer.sample(0, [reports.WAIT], flags=0)
     writer.flush()
     writer.data += b"torn"
-    with show(writer) as page:
+    with show(writer, "--view", "cpu") as page:
         expect(page.locator("#outcome")).to_contain_text("cut short")
         expect(page.locator("#notes")).to_contain_text("cut off or damaged")
         expect(page.locator("#empty")).to_contain_text("The Wall view shows")

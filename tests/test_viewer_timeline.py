@@ -1,12 +1,14 @@
 """The HTML report's timeline, filters and groups, in Chromium."""
 
+import pytest
 from playwright.sync_api import expect
 
 import reports
 import slr
+from ranks import ALL_REDUCE, FORWARD, READ, STILL_RUNNING, save
 from report_page import box_at, expect_colour, rows_of, table
 from reports import FIT, JOB, LOAD, MAIN, MODULE, TICK, training_job
-from slr import SECOND
+from slr import RUNNING, SECOND
 
 
 def at(page, across, selector=".pinned .plot"):
@@ -84,6 +86,30 @@ def test_filters_and_groups_by_label(show):
         ]
         page.locator("#notes li", has_text="It is behind.").get_by_text("Show").click()
         expect(page.locator("#scope")).to_have_text("4 s on a CPU, 400 samples")
+
+
+def hung_job(folder, working):
+    """Ranks 1 and 2 read for 3 s, and the other three wait for them."""
+    stacks = [READ if rank in (1, 2) else ALL_REDUCE for rank in range(5)]
+    workers = [[(FORWARD, working, RUNNING), (stack, 300, 0)] for stack in stacks]
+    return save(folder / "job", workers, {None: STILL_RUNNING})
+
+
+@pytest.mark.parametrize(
+    ("working", "arguments", "shown"),
+    [(0, [], "Wall"), (5, [], "Wall"), (5, ["--view", "cpu"], "CPU"), (100, [], "CPU")],
+)
+def test_a_job_that_hardly_ran_opens_on_wall_time(show, tmp_path, working, arguments, shown):
+    with show(hung_job(tmp_path, working), *arguments) as page:
+        expect(page.locator("#views [aria-pressed=true]")).to_have_text(shown)
+
+
+@pytest.mark.parametrize(("finding", "seconds"), [("rank 1 waited", 4), ("are stuck", 8)])
+def test_a_finding_about_waiting_is_shown_in_wall_time(show, tmp_path, finding, seconds):
+    with show(hung_job(tmp_path, 100)) as page:
+        page.locator("#notes li", has_text=finding).get_by_text("Show").click()
+        scope = f"{seconds} s running or waiting, {seconds}00 samples"
+        expect(page.locator("#scope")).to_have_text(scope)
 
 
 def test_several_groups_stay_nested(show):

@@ -1,12 +1,15 @@
 #include "analysis/comparison.h"
 
 #include <math.h>
+#include <xxhash.h>
 
 #include "base/heap.h"
 #include "base/scope.h"
+#include "base/text.h"
 
 #define FALSE_ALARM_CHANCE 1e-3
 #define LEAST_CHANGE 0.001 /* Less would be shown as nothing. */
+#define SEVERAL_FILES UINT32_MAX
 
 struct compared_stack {
     stack_id stack;
@@ -26,16 +29,54 @@ void comparison_deinit(struct comparison *comparison)
     VECTOR_DEINIT(&comparison->functions);
     VECTOR_DEINIT(&comparison->stacks);
     map_deinit(&comparison->stack_index);
+    map_deinit(&comparison->sources);
     free(comparison->nodes);
 }
 
-/* Another tool's file may not tell Python from native code, so the kind is left out too. */
-static frame_id copy_function(struct tables *to, const struct tables *from, frame_id id)
+static uint64_t symbol_key(const struct tables *tables, const struct frame *frame)
 {
+    const char *name = tables_string(tables, frame->name);
+    const char *library = text_base_name(tables_string(tables, frame->module));
+    return XXH3_64bits_withSeed(name, strlen(name), XXH3_64bits(library, strlen(library)));
+}
+
+void comparison_survey(struct comparison *comparison, enum side side,
+                       const struct aggregate *aggregate, struct view view)
+{
+    const struct tables *tables = &aggregate->tables;
+    struct profile_facts *facts = &comparison->facts[side];
+    comparison->has_unasked_native |= aggregate->summary.has_unasked_native;
+    facts->has_native = aggregate->summary.has_unasked_native;
+    VECTOR_EACH (frame, &tables->frames) {
+        facts->has_native |= frame->kind == FRAME_NATIVE;
+        if (frame->kind != FRAME_NATIVE || !frame->module || !(frame->file || frame->short_file))
+            continue;
+        string_id file =
+            tables_add_string(&comparison->both.tables, frame_shown_file(tables, frame, false));
+        uint64_t key = symbol_key(tables, frame);
+        string_id known = map_get(&comparison->sources, key);
+        map_set(&comparison->sources, key, known && known != file ? SEVERAL_FILES : file);
+    }
+    SCOPED(whereabouts_cache_deinit) struct whereabouts_cache cache = {tables};
+    VECTOR_EACH (tally, &aggregate->tallies)
+        if (!facts->has_interpreted && aggregate_in_view(aggregate, tally, view))
+            facts->has_interpreted = whereabouts_of(&cache, tally->stack).has_interpreted;
+    const struct profile_facts *both = comparison->facts;
+    comparison->native_is_one_sided = both[BEFORE].has_interpreted && both[AFTER].has_interpreted &&
+                                      both[BEFORE].has_native != both[AFTER].has_native;
+}
+
+/* Another tool's file may not tell Python from native code, so the kind is left out too. */
+static frame_id copy_function(struct comparison *comparison, const struct tables *from, frame_id id)
+{
+    struct tables *to = &comparison->both.tables;
     const struct frame *frame = &from->frames.items[id];
     struct frame copy = {.kind = frame->kind == FRAME_KERNEL ? FRAME_KERNEL : FRAME_MARKER};
     copy.name = tables_add_string(to, tables_string(from, frame->name));
-    copy.file = tables_add_string(to, frame_shown_file(from, frame, false));
+    if (frame->kind == FRAME_NATIVE && !frame->file && !frame->short_file)
+        copy.file = map_get(&comparison->sources, symbol_key(from, frame));
+    if (!copy.file || copy.file == SEVERAL_FILES)
+        copy.file = tables_add_string(to, frame_shown_file(from, frame, false));
     return tables_add_frame(to, copy);
 }
 
@@ -45,17 +86,31 @@ static stack_id copy_stack(struct comparison_intake *intake, stack_id stack)
     struct tables *to = &intake->comparison->both.tables;
     if (!stack)
         return tables_add_stack(to, 0, tables_add_marker(to, FRAME_NONE_NAME));
-    VECTOR_EXTEND(&intake->copies, (size_t)stack + 1);
-    stack_id *copies = intake->copies.items;
+    bool omits_native =
+        (intake->comparison->has_unasked_native || intake->comparison->native_is_one_sided) &&
+        whereabouts_of(&intake->whereabouts, stack).has_interpreted;
+    VECTOR_EXTEND(&intake->copies[omits_native], (size_t)stack + 1);
+    stack_id *copies = intake->copies[omits_native].items;
     for (; stack && !copies[stack]; stack = from->stacks.items[stack].parent)
         VECTOR_PUSH(&intake->path, stack);
     stack_id copy = copies[stack];
     while (intake->path.count) {
         stack = intake->path.items[--intake->path.count];
-        copy = tables_add_stack(to, copy, copy_function(to, from, from->stacks.items[stack].frame));
+        frame_id frame = from->stacks.items[stack].frame;
+        if (!omits_native || !frame_is_native(from, frame))
+            copy = tables_add_stack(to, copy, copy_function(intake->comparison, from, frame));
         copies[stack] = copy;
     }
     return copy;
+}
+
+/* Without native frames, threads that run no Python are not sampled, so they would all seem new. */
+static bool is_hidden_from_other(struct comparison_intake *intake, stack_id stack)
+{
+    const struct tables *tables = &intake->aggregate->tables;
+    return intake->comparison->native_is_one_sided &&
+           !whereabouts_of(&intake->whereabouts, stack).has_interpreted &&
+           frame_is_native(tables, tables->stacks.items[stack].frame);
 }
 
 static void take_sample(void *context, const struct sample *given)
@@ -63,15 +118,17 @@ static void take_sample(void *context, const struct sample *given)
     struct comparison_intake *intake = context;
     struct sample sample = *given;
     uint32_t thread = thread_number(&intake->numbers, sample.labels);
-    if (!view_accepts_sample(intake->view, &intake->aggregate->tables, &sample))
+    if (!view_accepts_sample(intake->view, &intake->aggregate->tables, &sample) ||
+        is_hidden_from_other(intake, sample.stack))
         return;
     sample.stack = copy_stack(intake, sample.stack);
-    evidence_collect(&intake->collector, 0, thread, &sample);
+    evidence_collect(&intake->collector, 0, thread, sample.stack, &sample);
 }
 
 struct sink comparison_intake_sink(struct comparison_intake *intake)
 {
     intake->numbers.aggregate = intake->aggregate;
+    intake->whereabouts.tables = &intake->aggregate->tables;
     return (struct sink){intake, take_sample};
 }
 
@@ -79,7 +136,10 @@ void comparison_intake_finish(struct comparison_intake *intake)
 {
     struct comparison *comparison = intake->comparison;
     struct profile_facts *facts = &comparison->facts[intake->side];
-    facts->count = aggregate_count(intake->aggregate, intake->view);
+    VECTOR_EACH (tally, &intake->aggregate->tallies)
+        if (aggregate_in_view(intake->aggregate, tally, intake->view) &&
+            !is_hidden_from_other(intake, tally->stack))
+            facts->count += tally->count;
     facts->duration = intake->aggregate->summary.duration;
     struct tables *tables = &comparison->both.tables;
     comparison->view = intake->view;
@@ -99,7 +159,9 @@ void comparison_intake_finish(struct comparison_intake *intake)
     }
     thread_numbers_deinit(&intake->numbers);
     evidence_collector_deinit(&intake->collector);
-    VECTOR_DEINIT(&intake->copies);
+    whereabouts_cache_deinit(&intake->whereabouts);
+    for (size_t i = 0; i < ARRAY_LENGTH(intake->copies); i++)
+        VECTOR_DEINIT(&intake->copies[i]);
     VECTOR_DEINIT(&intake->path);
 }
 

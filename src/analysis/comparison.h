@@ -42,6 +42,7 @@ struct comparison {
         uint64_t count; /* In the view's unit. */
         uint64_t duration;
         double sampling_variance;
+        bool has_native, has_interpreted; /* The latter in the view. */
     } facts[SIDES];
 
     /* Set by comparison_finish. */
@@ -52,6 +53,9 @@ struct comparison {
     struct measure *nodes; /* Each with its descendants. */
     double node_threshold;
 
+    /* With either, native frames are left out of stacks that have Python frames. */
+    bool has_unasked_native, native_is_one_sided;
+    struct map sources; /* By a native function's name and library: its file. */
     size_t group_depth;
     VECTOR(struct compared_stack) stacks;
     struct map stack_index;
@@ -59,6 +63,10 @@ struct comparison {
 
 void comparison_init(struct comparison *comparison, size_t group_depth, bool absolute);
 void comparison_deinit(struct comparison *comparison);
+
+/* Call for both profiles before either is taken: how one is read depends on the other. */
+void comparison_survey(struct comparison *comparison, enum side side,
+                       const struct aggregate *aggregate, struct view view);
 
 /* Takes one profile's samples of `view` from a replay. Set the first four members; zero the rest.
  */
@@ -70,7 +78,9 @@ struct comparison_intake {
 
     struct thread_numbers numbers;
     struct evidence_collector collector;
-    VECTOR(stack_id) copies; /* By the aggregate's stack: the comparison's, or 0. */
+    struct whereabouts_cache whereabouts;
+    /* With native frames, and without. By the aggregate's stack: the comparison's, or 0. */
+    VECTOR(stack_id) copies[2];
     VECTOR(stack_id) path;
 };
 

@@ -10,7 +10,8 @@
 #define ASSUMED_INTERVAL 0.01
 
 struct open_wait {
-    uint32_t cell; /* One more than the index, or 0. */
+    uint32_t cell; /* One more than the index, or 0. Of its latest sample. */
+    uint64_t place;
     double length;
     uint64_t woken; /* Running samples since the last of its own. */
     bool listed;
@@ -112,14 +113,13 @@ void evidence_collector_deinit(struct evidence_collector *collector)
 static void end_wait(struct evidence_collector *collector, struct open_wait *wait)
 {
     if (wait->cell)
-        evidence_add(
-            &collector->cells.items[wait->cell - 1].evidence,
-            &(struct evidence){0, 0, 1, wait->length, wait->length * wait->length, wait->length});
+        evidence_add(&collector->cells.items[wait->cell - 1].evidence,
+                     &(struct evidence){0, 0, 1, 0, wait->length * wait->length, wait->length});
     *wait = (struct open_wait){.listed = wait->listed};
 }
 
 void evidence_collect(struct evidence_collector *collector, uint32_t owner, uint32_t thread,
-                      const struct sample *sample)
+                      uint64_t place, const struct sample *sample)
 {
     uint32_t cell = map_get(&collector->cell_index, map_key(owner, sample->stack));
     if (!cell) {
@@ -137,11 +137,12 @@ void evidence_collect(struct evidence_collector *collector, uint32_t owner, uint
         wait->woken += sample->count;
         return;
     }
-    if (wait->cell != cell || wait->woken > WAKE_UP_SAMPLES)
+    collector->cells.items[cell - 1].evidence.waited += amount;
+    if (wait->place != place || wait->woken > WAKE_UP_SAMPLES)
         end_wait(collector, wait);
     if (!wait->listed)
         VECTOR_PUSH(&collector->waiting, thread);
-    *wait = (struct open_wait){cell, wait->length + amount, .listed = true};
+    *wait = (struct open_wait){cell, place, wait->length + amount, .listed = true};
 }
 
 void evidence_collector_close(struct evidence_collector *collector)

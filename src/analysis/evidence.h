@@ -55,9 +55,9 @@ struct evidence_collector {
 
 void evidence_collector_deinit(struct evidence_collector *collector);
 
-/* A thread's samples must come in order. */
+/* A thread's samples must come in order. A wait goes on, whatever the stack, while `place` does. */
 void evidence_collect(struct evidence_collector *collector, uint32_t owner, uint32_t thread,
-                      const struct sample *sample);
+                      uint64_t place, const struct sample *sample);
 
 /* Ends the waits that are open, after which the cells are complete. */
 void evidence_collector_close(struct evidence_collector *collector);

@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 
+#define SEVERAL UINT32_MAX
+
 uint32_t frame_shown_line(const struct frame *frame, enum line_detail lines)
 {
     if (lines == LINES_NONE)
@@ -53,10 +55,24 @@ const char *frame_category_key(enum frame_category category)
     return keys[category];
 }
 
+bool frame_is_interpreted(const struct frame *frame)
+{
+    return frame->kind == FRAME_PYTHON || frame->kind == FRAME_JAVA;
+}
+
+bool frame_is_native(const struct tables *tables, frame_id id)
+{
+    const struct frame *frame = &tables->frames.items[id];
+    return frame->kind == FRAME_NATIVE || frame->kind == FRAME_KERNEL ||
+           (frame->kind == FRAME_MARKER &&
+            strcmp(tables_string(tables, frame->name), MARKER_NATIVE_MISSING) == 0);
+}
+
 void frame_merger_deinit(struct frame_merger *merger)
 {
     VECTOR_DEINIT(&merger->chosen);
     map_deinit(&merger->by_look);
+    map_deinit(&merger->by_symbol);
 }
 
 static int compare_numbers(uint32_t one, uint32_t other)
@@ -79,6 +95,31 @@ int frame_merger_compare(const struct frame_merger *merger, frame_id one, frame_
     return order ? order : compare_numbers(left->kind, right->kind);
 }
 
+static void index_symbols(struct frame_merger *merger)
+{
+    for (; merger->indexed < merger->tables->frames.count; merger->indexed++) {
+        const struct frame *frame = &merger->tables->frames.items[merger->indexed];
+        if (frame->kind != FRAME_NATIVE || !(frame->file || frame->short_file))
+            continue;
+        uint64_t key = map_key(frame->name, frame->module);
+        frame_id known = map_get(&merger->by_symbol, key);
+        if (!known)
+            map_set(&merger->by_symbol, key, (frame_id)merger->indexed);
+        else if (known != SEVERAL && frame_merger_compare(merger, known, (frame_id)merger->indexed))
+            map_set(&merger->by_symbol, key, SEVERAL);
+    }
+}
+
+static frame_id with_source(struct frame_merger *merger, frame_id id)
+{
+    const struct frame *frame = &merger->tables->frames.items[id];
+    if (frame->kind != FRAME_NATIVE || frame->file || frame->short_file || !frame->module)
+        return id;
+    index_symbols(merger);
+    frame_id known = map_get(&merger->by_symbol, map_key(frame->name, frame->module));
+    return known && known != SEVERAL ? known : id;
+}
+
 frame_id frame_merger_choose(struct frame_merger *merger, frame_id frame)
 {
     VECTOR_EXTEND(&merger->chosen, (size_t)frame + 1);
@@ -86,6 +127,7 @@ frame_id frame_merger_choose(struct frame_merger *merger, frame_id frame)
     if (*chosen || !frame)
         return *chosen;
 
+    frame = with_source(merger, frame);
     const struct frame *shown = &merger->tables->frames.items[frame];
     const char *file = frame_shown_file(merger->tables, shown, merger->full_filenames);
     uint64_t key = XXH3_64bits_withSeed(

@@ -33,7 +33,17 @@ const char *frame_category_name(enum frame_category category);
 /* The same for scripts: "own", "library", "native", "kernel", "java" or "marker". */
 const char *frame_category_key(enum frame_category category);
 
-/* Picks one frame to stand for all that look alike. Set the first three members; zero the rest. */
+/* Python or Java. */
+bool frame_is_interpreted(const struct frame *frame);
+
+/* Whether it is seen only with native stacks: native or kernel code, or the mark of their lack. */
+bool frame_is_native(const struct tables *tables, frame_id id);
+
+/*
+ * Picks one frame to stand for all that look alike. A native frame that was named before its
+ * library's debug information had loaded counts as the function of that name and module with a
+ * file, if there is just one. Set the first three members; zero the rest.
+ */
 struct frame_merger {
     const struct tables *tables;
     enum line_detail lines;
@@ -41,6 +51,8 @@ struct frame_merger {
 
     VECTOR(frame_id) chosen; /* By frame; 0 until asked for. */
     struct map by_look;
+    struct map by_symbol; /* By name and module: a native frame with a file. */
+    size_t indexed;       /* The frames that have been offered to that. */
 };
 
 void frame_merger_deinit(struct frame_merger *merger);

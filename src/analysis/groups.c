@@ -2,6 +2,7 @@
 
 #include "analysis/aggregate.h"
 #include "analysis/frames.h"
+#include "analysis/whereabouts.h"
 #include "base/heap.h"
 #include "base/scope.h"
 
@@ -19,6 +20,16 @@ static int compare_largest_first(const void *one, const void *other)
     return (left->frames > right->frames) - (left->frames < right->frames);
 }
 
+static frame_id leaf_of(const struct aggregate *aggregate, struct whereabouts_cache *cache,
+                        stack_id stack)
+{
+    const struct tables *tables = &aggregate->tables;
+    if (aggregate->summary.has_unasked_native && whereabouts_of(cache, stack).has_interpreted)
+        while (frame_is_native(tables, tables->stacks.items[stack].frame))
+            stack = tables->stacks.items[stack].parent;
+    return tables->stacks.items[stack].frame;
+}
+
 void groups_find(struct groups *groups, struct aggregate *aggregate, struct view view)
 {
     if (!aggregate->filter || !aggregate->filter->groups.count)
@@ -30,6 +41,7 @@ void groups_find(struct groups *groups, struct aggregate *aggregate, struct view
             filter_group_frames(aggregate->filter, tables, aggregate->origins.items[i].labels);
 
     SCOPED(frame_merger_deinit) struct frame_merger merger = {tables, LINES_FUNCTION, true};
+    SCOPED(whereabouts_cache_deinit) struct whereabouts_cache cache = {tables};
     SCOPED(map_deinit)
     struct map index = {0}; /* A group by its frames; a count by those and a function. */
     VECTOR(uint64_t) counts = {0};
@@ -42,7 +54,7 @@ void groups_find(struct groups *groups, struct aggregate *aggregate, struct view
                         (struct group){aggregate->origins.items[tally->origin].labels, own});
             map_set(&index, map_key(0, own), (uint32_t)groups->all.count);
         }
-        frame_id function = frame_merger_choose(&merger, tables->stacks.items[tally->stack].frame);
+        frame_id function = frame_merger_choose(&merger, leaf_of(aggregate, &cache, tally->stack));
         if (!map_get(&index, map_key(own, function)))
             map_set(&index, map_key(own, function), (uint32_t)counts.count + 1);
         uint32_t number = map_get(&index, map_key(own, function));

@@ -78,14 +78,6 @@ static int compare_heat(const void *one, const void *other, void *merger)
     return frame_merger_compare(merger, left->frame, right->frame);
 }
 
-static bool is_native(const struct tables *tables, frame_id id)
-{
-    const struct frame *frame = &tables->frames.items[id];
-    return frame->kind == FRAME_NATIVE || frame->kind == FRAME_KERNEL ||
-           (frame->kind == FRAME_MARKER &&
-            strcmp(tables_string(tables, frame->name), MARKER_NATIVE_MISSING) == 0);
-}
-
 /* A stack with no Python frame stays as it is. */
 static void charge_callers(struct finder *finder)
 {
@@ -95,7 +87,8 @@ static void charge_callers(struct finder *finder)
         struct stack_node node = tables->stacks.items[stack];
         bool is_python = tables->frames.items[node.frame].kind == FRAME_PYTHON;
         stack_id caller = callers[node.parent];
-        callers[stack] = is_python || (caller && !is_native(tables, node.frame)) ? stack : caller;
+        callers[stack] =
+            is_python || (caller && !frame_is_native(tables, node.frame)) ? stack : caller;
         if (!callers[stack] || callers[stack] == stack)
             continue;
         finder->stack_counts[caller] += finder->stack_counts[stack];
@@ -124,7 +117,7 @@ static void find(struct hot_functions *hot, const struct aggregate *aggregate, s
     *hot = (struct hot_functions){0};
     for (size_t frame = 0; frame < tables->frames.count; frame++)
         if (finder.functions[frame].total && (!charges_callers || finder.functions[frame].self ||
-                                              !is_native(tables, (frame_id)frame)))
+                                              !frame_is_native(tables, (frame_id)frame)))
             VECTOR_PUSH(&hot->all, finder.functions[frame]);
     if (hot->all.count)
         qsort_r(hot->all.items, hot->all.count, sizeof *hot->all.items, compare_heat,
@@ -150,7 +143,7 @@ void hot_functions_keep_native(struct hot_functions *hot, const struct tables *t
 {
     size_t kept = 0;
     VECTOR_EACH (function, &hot->all)
-        if (is_native(tables, function->frame))
+        if (frame_is_native(tables, function->frame))
             hot->all.items[kept++] = *function;
     hot->all.count = kept;
 }

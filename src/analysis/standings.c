@@ -40,8 +40,8 @@ static int compare_threads(const void *one, const void *other)
         return left->is_main ? -1 : 1;
     if (left->progress != right->progress)
         return left->progress < right->progress ? -1 : 1;
-    if (left->stack != right->stack)
-        return left->stack < right->stack ? -1 : 1;
+    if (left->place != right->place)
+        return left->place < right->place ? -1 : 1;
     return strcmp(left->key, right->key);
 }
 
@@ -54,6 +54,8 @@ static int compare_groups(const void *one, const void *other)
     if (left->names.all.count != right->names.all.count)
         return left->names.all.count < right->names.all.count ? -1 : 1;
     int order = names_compare(left->names.all.items[0], right->names.all.items[0]);
+    if (!order && left->first.progress == right->first.progress)
+        order = (left->first.stack > right->first.stack) - (left->first.stack < right->first.stack);
     return order ? order : compare_threads(&left->first, &right->first);
 }
 
@@ -73,6 +75,14 @@ static frame_id find_landmark(struct whereabouts_cache *cache, stack_id stack)
     return cache->tables->stacks.items[where.own ? where.own : where.interpreted].frame;
 }
 
+static size_t count_code_frames(const struct tables *tables, stack_id stack)
+{
+    size_t count = 0;
+    for (; stack; stack = tables->stacks.items[stack].parent)
+        count += tables->frames.items[tables->stacks.items[stack].frame].kind != FRAME_MARKER;
+    return count;
+}
+
 void standings_group(struct standings *standings, struct whereabouts_cache *cache)
 {
     if (!standings->threads.count)
@@ -88,6 +98,7 @@ void standings_group(struct standings *standings, struct whereabouts_cache *cach
             thread->progress == PROGRESS_STUCK && !whereabouts_of(cache, thread->stack).collective
                 ? thread->stack
                 : whereabouts_of(cache, thread->stack).interpreted;
+        thread->place = whereabouts_place(cache, thread->stack);
     }
     qsort(standings->threads.items, standings->threads.count, sizeof(struct standing),
           compare_threads);
@@ -98,6 +109,9 @@ void standings_group(struct standings *standings, struct whereabouts_cache *cach
                 (struct stack_group){*thread, .landmark = find_landmark(cache, thread->stack)});
         struct stack_group *group = &standings->groups.items[standings->groups.count - 1];
         group->first.still_for = MIN(group->first.still_for, thread->still_for);
+        if (count_code_frames(cache->tables, thread->stack) >
+            count_code_frames(cache->tables, group->first.stack))
+            group->first.stack = thread->stack;
         group->threads++;
         VECTOR_PUSH(&group->names.all, thread->name);
     }

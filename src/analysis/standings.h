@@ -27,10 +27,11 @@ struct standing {
     stack_id stack;
     enum progress progress;
     uint64_t still_for; /* If it is stuck or spinning. */
+    uint64_t place;     /* Set by standings_group. */
 };
 
 struct stack_group {
-    struct standing first; /* With the shortest `still_for` of them all. */
+    struct standing first; /* With the shortest `still_for` and the fullest stack of them all. */
     struct names names;
     size_t threads;
     frame_id landmark; /* The frame that best says where this is, or 0. */

@@ -16,6 +16,7 @@
 struct member {
     const struct worker *worker;
     double watched; /* What its seconds are divided by. */
+    bool has_interpreted;
     VECTOR(struct excess) excesses;
 };
 
@@ -157,21 +158,50 @@ static void find_excesses(struct cohort *cohort)
     VECTOR_DEINIT(&entries);
 }
 
+enum role {
+    ROLE_CAUSE,     /* An excess there makes a straggler. */
+    ROLE_OWN_CAUSE, /* The same, in the job's own code. */
+    ROLE_DETAIL,    /* It can say where the time of a cause went. */
+};
+
+static bool is_among_interpreted(const struct worker_function *function)
+{
+    return 2 * function->interpreted > function->evidence.amount;
+}
+
+/*
+ * Native frames differ between equal workers, with the CPU and with the permissions. So they are no
+ * cause below Python, nor in the other threads of a Python job unless the peers have them too.
+ */
+static bool has_role(const struct member *member, const struct excess *excess,
+                     const struct tables *tables, enum role role)
+{
+    const struct worker_function *function = excess->function;
+    enum frame_category category = frame_category(&tables->frames.items[function->frame]);
+    if (role == ROLE_OWN_CAUSE)
+        return category == CATEGORY_OWN;
+    if (category == CATEGORY_NATIVE)
+        return is_among_interpreted(function) ? role == ROLE_DETAIL
+                                              : !member->has_interpreted || excess->peer_share > 0;
+    return !frame_is_native(tables, function->frame) &&
+           (category != CATEGORY_MARKER || function->depth > 1);
+}
+
 /* The innermost function that holds most of the excess: its callers only pass that on. */
 static const struct excess *find_innermost(const struct member *member, const struct tables *tables,
-                                           bool own_code_only)
+                                           enum role role, const struct excess *cause)
 {
     double largest = 0;
     VECTOR_EACH (excess, &member->excesses)
-        largest = fmax(largest, excess->share - excess->peer_share);
-    const struct excess *found = NULL;
+        if (has_role(member, excess, tables, ROLE_CAUSE))
+            largest = fmax(largest, excess->share - excess->peer_share);
+    const struct excess *found = cause;
     VECTOR_EACH (excess, &member->excesses) {
-        enum frame_category category =
-            frame_category(&tables->frames.items[excess->function->frame]);
-        bool fits = own_code_only ? category == CATEGORY_OWN
-                                  : category != CATEGORY_KERNEL && (category != CATEGORY_MARKER ||
-                                                                    excess->function->depth > 1);
-        if (fits && excess->share - excess->peer_share >= MOST_OF_IT * largest &&
+        if (cause &&
+            is_among_interpreted(cause->function) != is_among_interpreted(excess->function))
+            continue;
+        if (has_role(member, excess, tables, role) &&
+            excess->share - excess->peer_share >= MOST_OF_IT * largest &&
             (!found || excess->function->depth > found->function->depth))
             found = excess;
     }
@@ -202,11 +232,11 @@ static struct straggler describe_peers(struct cohort *cohort)
 static void add_straggler(struct stragglers *stragglers, const struct member *member,
                           struct straggler found, const struct tables *tables)
 {
-    const struct excess *innermost = find_innermost(member, tables, false);
-    const struct excess *own = find_innermost(member, tables, true);
-    const struct excess *excess = own ? own : innermost;
+    const struct excess *own = find_innermost(member, tables, ROLE_OWN_CAUSE, NULL);
+    const struct excess *excess = own ? own : find_innermost(member, tables, ROLE_CAUSE, NULL);
     if (!excess)
         return;
+    const struct excess *innermost = find_innermost(member, tables, ROLE_DETAIL, excess);
     const struct worker *worker = member->worker;
     const struct evidence *evidence = &excess->function->evidence;
     found.worker = worker;
@@ -243,6 +273,8 @@ static void judge_cohort(struct stragglers *stragglers, struct cohort *cohort,
         const struct worker *own = cohort->members[i].worker;
         bool overran = all_finished && own->span >= LEAST_OVERRUN * model.peer_watched;
         cohort->members[i].watched = own->seconds * (overran ? model.peer_watched / own->span : 1);
+        VECTOR_EACH (function, &own->functions)
+            cohort->members[i].has_interpreted |= function->interpreted > 0;
     }
     find_excesses(cohort);
     size_t first = stragglers->all.count;

@@ -15,6 +15,7 @@ struct finding {
     const char *text;
     labels_id labels;
     frame_id function; /* The one responsible, or 0. */
+    bool is_about_waiting;
 };
 
 /* What the samples of one view that is not of time add up to. */

@@ -1,6 +1,7 @@
 #include "analysis/whereabouts.h"
 
 #include <ctype.h>
+#include <xxhash.h>
 
 #include "analysis/evidence.h"
 #include "analysis/frames.h"
@@ -29,6 +30,9 @@ static bool names_collective(const char *name)
     for (const char *letter = name; *letter && length + 1 < sizeof plain; letter++)
         if (*letter != '_')
             plain[length++] = (char)tolower((unsigned char)*letter);
+    /* The barriers of OpenMP are among the threads of one worker. */
+    if (text_starts_with(plain, "gomp") || text_starts_with(plain, "kmp"))
+        return false;
     for (size_t i = 0; i < ARRAY_LENGTH(words); i++)
         if (strstr(plain, words[i]))
             return true;
@@ -65,8 +69,15 @@ static struct whereabouts descend(struct whereabouts_cache *cache, struct wherea
     }
     if (is_own)
         where.own = stack;
-    if (frame->kind == FRAME_PYTHON || frame->kind == FRAME_JAVA)
+    if (frame_is_interpreted(frame)) {
+        where.outline =
+            XXH3_64bits_withSeed(&id, sizeof id, where.has_interpreted ? where.outline : 1);
         where.interpreted = stack;
+        where.has_interpreted = true;
+    } else if (!where.has_interpreted && frame->kind != FRAME_KERNEL &&
+               !(frame->flags & FRAME_INLINED)) {
+        where.outline = XXH3_64bits_withSeed(&frame->name, sizeof frame->name, where.outline);
+    }
     where.known = true;
     return where;
 }
@@ -85,6 +96,18 @@ struct whereabouts whereabouts_of(struct whereabouts_cache *cache, stack_id stac
     if (!where.interpreted)
         where.interpreted = stack;
     return where;
+}
+
+uint64_t whereabouts_place(struct whereabouts_cache *cache, stack_id stack)
+{
+    struct whereabouts where = whereabouts_of(cache, stack);
+    if (where.has_interpreted)
+        return where.outline;
+    const struct stack_node *stacks = cache->tables->stacks.items;
+    stack_id above = stack;
+    while (cache->tables->frames.items[stacks[above].frame].kind == FRAME_KERNEL)
+        above = stacks[above].parent;
+    return above ? above : stack;
 }
 
 bool whereabouts_awaits_peers(struct whereabouts where, bool waiting)
@@ -124,8 +147,8 @@ bool stay_extend(struct stay *stay, struct whereabouts_cache *cache, struct sigh
     struct whereabouts now = whereabouts_of(cache, run.stack);
     bool same = in_same_call(cache->tables, whereabouts_of(cache, stay->stack).interpreted,
                              now.interpreted);
-    if (run.waiting && stay->waiting_stack)
-        same = now.interpreted == stay->waiting_stack;
+    if (run.waiting && stay->waiting_place)
+        same = whereabouts_place(cache, run.stack) == stay->waiting_place;
     if (!stay->count) {
         stay->since = run.first;
     } else if (!same) {
@@ -136,8 +159,8 @@ bool stay_extend(struct stay *stay, struct whereabouts_cache *cache, struct sigh
         return true;
     }
     if (run.waiting)
-        stay->waiting_stack = now.interpreted;
-    if (run.waiting || !stay->waiting_stack)
+        stay->waiting_place = whereabouts_place(cache, run.stack);
+    if (run.waiting || !stay->waiting_place)
         stay->stack = run.stack;
     stay->until = run.last;
     stay->count += run.count;

@@ -8,7 +8,13 @@ struct whereabouts {
     bool works_within;    /* The job's own code runs below that. */
     stack_id own;         /* The stack down to the innermost frame of the job's own code, or 0. */
     stack_id interpreted; /* The stack without the native and kernel frames at its leaf. */
+    bool has_interpreted;
     bool known;
+    /*
+     * A hash that does not depend on how well native frames were seen: of the interpreted frames,
+     * or without any, of the names of the functions that are not inlined.
+     */
+    uint64_t outline;
 };
 
 /* Set the first member; zero the rest. */
@@ -22,6 +28,9 @@ struct whereabouts_cache {
 void whereabouts_cache_deinit(struct whereabouts_cache *cache);
 struct whereabouts whereabouts_of(struct whereabouts_cache *cache, stack_id stack);
 
+/* Equal for stacks with the same interpreted frames, or without any, the same native ones. */
+uint64_t whereabouts_place(struct whereabouts_cache *cache, stack_id stack);
+
 /* Collectives often spin. One that runs the job's own code is taken for a misleading name. */
 bool whereabouts_awaits_peers(struct whereabouts where, bool waiting);
 
@@ -32,7 +41,7 @@ struct stay {
     uint64_t count;
     uint64_t waiting; /* Of those, the ones that waited, or spun in a collective. */
 
-    stack_id waiting_stack;
+    uint64_t waiting_place;
     uint64_t strays, strays_in_a_row;
 };
 

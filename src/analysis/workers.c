@@ -145,6 +145,7 @@ static void add_to_functions(struct workers *workers, const struct evidence_cell
 {
     const struct stack_node *stacks = workers->aggregate->tables.stacks.items;
     struct worker *worker = &workers->all.items[cell->owner];
+    bool has_interpreted = whereabouts_of(&workers->whereabouts, cell->stack).has_interpreted;
     uint32_t depth = 0;
     for (stack_id stack = cell->stack; stack; stack = stacks[stack].parent)
         depth++;
@@ -159,7 +160,13 @@ static void add_to_functions(struct workers *workers, const struct evidence_cell
             index = (uint32_t)worker->functions.count;
             map_set(&workers->function_index, frame, index);
         }
-        evidence_add(&worker->functions.items[index - 1].evidence, &cell->evidence);
+        struct worker_function *function = &worker->functions.items[index - 1];
+        evidence_add(&function->evidence, &cell->evidence);
+        function->interpreted += has_interpreted ? cell->evidence.amount : 0;
+        if (cell->evidence.amount > function->commonest) {
+            function->commonest = cell->evidence.amount;
+            function->depth = depth;
+        }
     }
 }
 
@@ -276,8 +283,11 @@ static void add_sample(void *context, const struct sample *sample)
         add_gap(workers, thread, sample);
     thread->last = MAX(thread->last, last);
     thread->seconds += evidence_amount(sample);
+    /* A wait in a collective is counted apart from the work, so it must not run on into that. */
+    struct whereabouts where = whereabouts_of(&workers->whereabouts, sample->stack);
+    uint64_t place = where.outline + (where.collective != 0);
     if (!waiting || (thread->is_main && !aggregate->summary.omits_waiting))
-        evidence_collect(&workers->collector, thread->worker - 1, number, sample);
+        evidence_collect(&workers->collector, thread->worker - 1, number, place, sample);
     if (thread->is_main)
         follow(workers, thread->history,
                (struct sighting_run){sample->stack, waiting, sample->time, last, sample->count});

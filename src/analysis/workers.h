@@ -9,9 +9,11 @@
 #include "analysis/standings.h"
 
 struct worker_function {
-    frame_id frame; /* One that stands for the function in all workers. */
-    uint32_t depth;
+    frame_id frame;           /* One that stands for the function in all workers. */
+    uint32_t depth;           /* In its commonest stack. */
     struct evidence evidence; /* With what it calls. */
+    double interpreted;       /* The seconds of that in stacks with Python or Java frames. */
+    double commonest;         /* The seconds in the stack that gives `depth`. */
 };
 
 struct worker {

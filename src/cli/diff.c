@@ -83,28 +83,46 @@ static bool parse(struct diff *diff, const struct arguments *arguments, struct e
            inputs_parse_filter(arguments, &diff->filter, error);
 }
 
-/* The first profile settles the view for both. */
-static bool take_side(struct diff *diff, enum side side, struct error *error)
+static bool load_side(struct diff *diff, enum side side, struct rendering *rendering,
+                      const char *view_asked, struct view *view, struct error *error)
 {
-    SCOPED(rendering_deinit) struct rendering rendering;
-    rendering_init(&rendering, &diff->inputs[side], &diff->filter);
-    struct recording *recording = &rendering.recording;
-    if (!rendering_load(&rendering, false, error))
+    struct recording *recording = &rendering->recording;
+    if (!rendering_load(rendering, false, error))
         return false;
     diff->failures += recording->failures;
-    struct comparison_intake intake = {&diff->comparison, side, &recording->aggregate, VIEW_CPU};
-    const char *view = side == BEFORE ? diff->view : view_name(diff->comparison.view);
-    diff->misused = !render_choose_view(recording, view, &intake.view, error);
-    if (diff->misused || !render_check_view(recording, intake.view, error))
+    diff->misused = !render_choose_view(recording, view_asked, view, error);
+    if (diff->misused || !render_check_view(recording, *view, error))
         return false;
-    if (!aggregate_count(&recording->aggregate, intake.view)) {
+    if (!aggregate_count(&recording->aggregate, *view)) {
         error_set(error, "cannot compare %s: it has nothing in the view %s", recording->name,
-                  view_name(intake.view));
+                  view_name(*view));
         return error_advise(error, "choose another with --view, or loosen the filters");
     }
+    comparison_survey(&diff->comparison, side, &recording->aggregate, *view);
+    return true;
+}
+
+static bool take_side(struct diff *diff, enum side side, struct recording *recording,
+                      struct view view, struct error *error)
+{
+    struct comparison_intake intake = {&diff->comparison, side, &recording->aggregate, view};
     bool read = recording_replay(recording, comparison_intake_sink(&intake), error);
     comparison_intake_finish(&intake);
     return read;
+}
+
+/* The first profile settles the view for both. */
+static bool take_sides(struct diff *diff, struct error *error)
+{
+    SCOPED(rendering_deinit) struct rendering before;
+    rendering_init(&before, &diff->inputs[BEFORE], &diff->filter);
+    SCOPED(rendering_deinit) struct rendering after;
+    rendering_init(&after, &diff->inputs[AFTER], &diff->filter);
+    struct view views[SIDES] = {VIEW_CPU, VIEW_CPU};
+    return load_side(diff, BEFORE, &before, diff->view, &views[BEFORE], error) &&
+           load_side(diff, AFTER, &after, view_name(views[BEFORE]), &views[AFTER], error) &&
+           take_side(diff, BEFORE, &before.recording, views[BEFORE], error) &&
+           take_side(diff, AFTER, &after.recording, views[AFTER], error);
 }
 
 static int conclude(const struct diff *diff)
@@ -142,8 +160,7 @@ static int run_diff(const struct arguments *arguments)
             strcmp(operand, "-") == 0 ? diff.inputs[side].name : operand;
     }
     SCOPED(output_deinit) struct output output = {0};
-    if (!output_open(&output, diff.path, &error) || !take_side(&diff, BEFORE, &error) ||
-        !take_side(&diff, AFTER, &error))
+    if (!output_open(&output, diff.path, &error) || !take_sides(&diff, &error))
         return diff.misused ? message_usage(&error) : message_failure(&error);
     comparison_finish(&diff.comparison);
     diff_formats[diff.format].write(&diff.comparison, output.stream);

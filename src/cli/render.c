@@ -162,6 +162,7 @@ static bool render(struct rendering *rendering, const struct render_request *req
     struct recording *recording = &rendering->recording;
     const struct format *format = request->format;
     struct format_options options = request->options;
+    options.view_is_asked = request->view != NULL;
     bool has_roots = options.threads || options.processes;
     bool summarises = format == &format_text || format == &format_json;
     bool lists_groups = summarises || format == &format_csv || format == &format_table;

@@ -91,12 +91,15 @@ struct counter_of_rows {
     const struct format_options *options;
     uint32_t *numbers; /* By a stack's frame: one more than its row's index, once known. */
     struct map by_row_frame;
+    struct frame_merger merger;
 };
 
 static size_t find_row(struct counter_of_rows *counter, frame_id frame)
 {
     if (!counter->numbers[frame]) {
-        frame_id own = add_row_frame(counter->tables, frame, counter->options);
+        bool by_file = counter->options->table.key == COST_BY_FILE;
+        frame_id shown = by_file ? frame_merger_choose(&counter->merger, frame) : frame;
+        frame_id own = add_row_frame(counter->tables, shown, counter->options);
         if (!map_get(&counter->by_row_frame, own)) {
             VECTOR_PUSH(&counter->rows->all, (struct hot_function){own});
             map_set(&counter->by_row_frame, own, (uint32_t)counter->rows->all.count);
@@ -113,7 +116,8 @@ static void count_rows(struct hot_functions *rows, struct aggregate *aggregate,
     SCOPED_FREE uint32_t *numbers = heap_allocate(tables->frames.count, sizeof *numbers);
     /* By row: one more than the last tally that it was counted in. */
     SCOPED_FREE size_t *counted = heap_allocate(tables->frames.count, sizeof *counted);
-    struct counter_of_rows counter = {rows, tables, options, numbers};
+    struct counter_of_rows counter = {rows, tables, options, numbers,
+                                      .merger = {tables, LINES_NONE, true}};
     for (size_t i = 0; i < aggregate->tallies.count; i++) {
         const struct tally *tally = &aggregate->tallies.items[i];
         if (!aggregate_in_view(aggregate, tally, options->view))
@@ -126,6 +130,7 @@ static void count_rows(struct hot_functions *rows, struct aggregate *aggregate,
         }
     }
     map_deinit(&counter.by_row_frame);
+    frame_merger_deinit(&counter.merger);
 }
 
 struct ranking {

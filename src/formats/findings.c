@@ -23,12 +23,13 @@ const char *findings_heading(const char *kind)
 }
 
 static void add_finding(struct aggregate *aggregate, const char *kind, labels_id labels,
-                        struct buffer *text, frame_id function)
+                        struct buffer *text, frame_id function, bool is_about_waiting)
 {
     buffer_add_byte(text, '.');
     string_id id = tables_add_string(&aggregate->tables, buffer_string(text));
     VECTOR_PUSH(&aggregate->summary.findings,
-                (struct finding){kind, tables_string(&aggregate->tables, id), labels, function});
+                (struct finding){kind, tables_string(&aggregate->tables, id), labels, function,
+                                 is_about_waiting});
 }
 
 static void add_function(struct buffer *out, const char *before, const struct tables *tables,
@@ -87,7 +88,7 @@ static void add_stragglers(struct aggregate *aggregate, const struct workers *wo
             buffer_format(&text, " of %s", owner);
         }
         add_evidence(&text, tables, straggler);
-        add_finding(aggregate, "straggler", labels, &text, straggler->function);
+        add_finding(aggregate, "straggler", labels, &text, straggler->function, straggler->waits);
     }
     if (!rest.all.count)
         return;
@@ -97,7 +98,7 @@ static void add_stragglers(struct aggregate *aggregate, const struct workers *wo
     buffer_add_string(&text, " also departed from the others, by less");
     names_add_list(&list, &rest);
     add_finding(aggregate, "straggler", tables_add_label(tables, 0, key, buffer_string(&list)),
-                &text, 0);
+                &text, 0, false);
 }
 
 static labels_id label_list_of(struct tables *tables, const char *key, struct names *names)
@@ -115,7 +116,7 @@ static void add_standings(struct aggregate *aggregate, struct standings *standin
         struct stack_group *fewest = standings->groups.items;
         standings_add_verdict(&text, tables, standings);
         add_finding(aggregate, "hang", label_list_of(tables, fewest->first.key, &fewest->names),
-                    &text, fewest->landmark);
+                    &text, fewest->landmark, true);
     }
     if (standings->missing.all.count) {
         buffer_truncate(&text, 0);
@@ -126,7 +127,7 @@ static void add_standings(struct aggregate *aggregate, struct standings *standin
             has_bad_files |= strcmp(finding->kind, NOTE_UNREADABLE) == 0;
         buffer_format(&text, " no %srecording here", has_bad_files ? "readable " : "");
         add_finding(aggregate, "missing_ranks",
-                    label_list_of(tables, LABEL_RANK, &standings->missing), &text, 0);
+                    label_list_of(tables, LABEL_RANK, &standings->missing), &text, 0, false);
     }
 }
 

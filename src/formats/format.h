@@ -37,6 +37,7 @@ struct format_options {
     bool processes; /* Root frames for each process and its ancestors. */
     bool full_filenames;
     bool omits_source;
+    bool view_is_asked; /* By --view. */
     enum line_detail lines;
     struct table_options table;
 };

@@ -8,6 +8,8 @@
 #include "formats/summary_json.h"
 #include "formats/wording.h"
 
+#define NEARLY_IDLE 0.05 /* Of one CPU for each recording. */
+
 struct report {
     struct aggregate *aggregate;
     const struct format_options *options;
@@ -82,6 +84,24 @@ static void write_views(const struct report *report, struct json_writer *json)
     json_end_array(json);
 }
 
+/* A job that hardly ran, such as a hung one, is best seen where it waited. */
+static struct view opening_view(const struct report *report)
+{
+    const struct summary *summary = &report->aggregate->summary;
+    struct view view = report->options->view;
+    if (report->options->view_is_asked || summary->omits_waiting ||
+        strcmp(view_name(view), view_name(VIEW_CPU)) != 0)
+        return view;
+    /* Many idle threads beside a busy one do not make a job idle. */
+    double whole = (double)aggregate_count(report->aggregate, VIEW_WALL);
+    double one_cpu_each =
+        summary->rate * clock_seconds(summary->duration) * (double)summary->parts.all.count;
+    if (one_cpu_each > 0)
+        whole = MIN(whole, one_cpu_each);
+    return (double)aggregate_count(report->aggregate, view) < NEARLY_IDLE * whole ? VIEW_WALL
+                                                                                  : view;
+}
+
 /* As viewer/src/dimensions.ts names it. */
 static const char *opening_group(const struct report *report)
 {
@@ -107,8 +127,12 @@ static void write_description(const struct report *report, bool torn, FILE *stre
     json_string(json_key(json, "outcome"), buffer_string(&outcome));
     json_boolean(json_key(json, "torn"), torn);
     write_views(report, json_key(json, "views"));
+    json_begin_array(json_key(json, "aboutWaiting"));
+    VECTOR_EACH (finding, &report->aggregate->summary.findings)
+        json_boolean(json, finding->is_about_waiting);
+    json_end_array(json);
     json_begin_object(json_key(json, "opening"));
-    json_string(json_key(json, "view"), view_name(report->options->view));
+    json_string(json_key(json, "view"), view_name(opening_view(report)));
     json_string(json_key(json, "group"), opening_group(report));
     json_end_object(json);
     json_end_object(json);

@@ -31,6 +31,8 @@ export interface Description {
   readonly summary: Summary;
   readonly outcome: string | null;
   readonly torn: boolean;
+  /** For each of the findings. */
+  readonly aboutWaiting: readonly boolean[];
   readonly views: readonly View[];
   readonly opening: { readonly view: string; readonly group: string };
 }

@@ -65,18 +65,32 @@ export function header({ summary, outcome, torn }: Description): HTMLElement {
   );
 }
 
+/** Whether `value` is `list` itself, or a number that a list such as `0-4,6` holds. */
+function isListed(value: string, list: string): boolean {
+  if (value === list) return true;
+  if (!/^\d+$/.test(value) || !/^[\d,-]+$/.test(list)) return false;
+  return list.split(",").some((range) => {
+    const [first, last = first] = range.split("-").map(Number);
+    return first <= Number(value) && Number(value) <= last;
+  });
+}
+
 /** A finding about some of the samples, such as one rank's, gets a button that shows just those. */
 export function linkFindings(top: HTMLElement, model: Model): void {
   const items = top.querySelectorAll("#notes li");
-  model.profile.summary.findings.forEach(({ labels }, index) => {
-    const where = Object.entries(labels).filter(([key, value]) => {
+  const { summary, aboutWaiting, views } = model.profile;
+  const hasWall = views.some(({ name }) => name === "wall");
+  summary.findings.forEach(({ labels }, index) => {
+    const where = Object.entries(labels).flatMap(([key, list]) => {
       const values = model.dimensions.get(key)?.values ?? [];
-      return values.length > 1 && values.includes(value);
+      const listed = values.length > 1 ? values.filter((value) => isListed(value, list)) : [];
+      return listed.map((value) => [key, value] as const);
     });
+    const change = { where, ...(aboutWaiting[index] && hasWall && { view: "wall" }) };
     if (where.length)
       items[index].append(
         " ",
-        button({ class: "link" }, () => model.store.update({ where }), "Show"),
+        button({ class: "link" }, () => model.store.update(change), "Show"),
       );
   });
 }

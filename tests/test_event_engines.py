@@ -146,24 +146,30 @@ def weights(recording, event, function):
 
 @pytest.mark.sanitized
 def test_several_events_at_once(sidelight, one_python, tmp_path, engine):
+    def has_every_event():
+        asked.append(job.ask(500))
+        so_far = recorder.so_far()
+        has_time = any(it.metric == 0 for it in so_far.samples)
+        return has_time and weights(so_far, "context-switches", "nap")
+
+    asked = []
     options = ["-e", "faults,cs", "-e", "cpu-clock", "--period", 10, "--kernel", "--engine", engine]
     with (
         started(one_python, "into_kernel.py", "on_request") as job,
         Recorder(sidelight, tmp_path, "-p", job.pid, *options) as recorder,
     ):
-        wait_for(lambda: job.ask(100) and weights(recorder.so_far(), "context-switches", "nap"))
+        wait_for(has_every_event)
         job.ask(20000)
         job.ask(1)
         recording = recorder.finish()
     faults = [it for it in recording.samples if it.labels.get("event") == "page-faults"]
     assert {it.weight for it in faults} == {10}
-    assert 20000 <= 10 * (len(faults) + recording.lost().total()) < 40000
+    assert 20000 <= 10 * (len(faults) + recording.lost().total()) < 25000 + 1000 * len(asked)
     in_touch = weights(recording, "page-faults", "touch")
     assert in_touch > (18000 if engine == "bpf" else 0)
     assert weights(recording, "page-faults", "nap") < 100
     asleep = [it for it in recording.samples if in_function("nap")(it) and it.metric == EVENT]
     assert any("schedule" in " ".join(names_of(it, slr.KERNEL)) for it in asleep)
-    assert any(it.metric == 0 for it in recording.samples)
 
     view = call(sidelight, "report", recorder.path, "--view", "page-faults", "-f", "json").stdout
     assert json.loads(view)["view"]["samples"] == 10 * len(faults)

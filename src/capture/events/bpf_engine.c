@@ -73,7 +73,7 @@ static int arm(struct event_engine *common, struct post *post, const struct trig
         bpf_link_create(((struct bpf_engine *)common)->program, event, BPF_PERF_EVENT, &options);
     if (link >= 0 && event_engine_enable(event, trigger))
         return link;
-    *failure = perf_failure_of(errno);
+    *failure = event_engine_failure(errno);
     scope_close(&link);
     return -1;
 }

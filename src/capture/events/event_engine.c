@@ -1,5 +1,6 @@
 #include "capture/events/event_engine.h"
 
+#include <errno.h>
 #include <sys/ioctl.h>
 #include <time.h>
 
@@ -103,6 +104,12 @@ bool event_engine_enable(int event, const struct trigger *trigger)
 {
     return (trigger->once ? ioctl(event, PERF_EVENT_IOC_REFRESH, 1)
                           : ioctl(event, PERF_EVENT_IOC_ENABLE, 0)) == 0;
+}
+
+/* An exec or an exit takes the event away. */
+enum perf_failure event_engine_failure(int number)
+{
+    return number == ENODEV ? PERF_GONE : perf_failure_of(number);
 }
 
 int event_engine_open_idle_event(bool kernel, int cpu, enum perf_failure *failure)

@@ -102,6 +102,7 @@ uint64_t event_engine_drain(struct event_engine *engine,
 uint64_t event_engine_cookie(const struct post *post, const struct trigger *trigger);
 void event_engine_take_piece(struct event_engine *engine, const void *piece, size_t length);
 bool event_engine_enable(int event, const struct trigger *trigger);
+enum perf_failure event_engine_failure(int number); /* Of a call on an event that is open. */
 
 /*
  * Opens an event on ourselves that never fires. The first on a machine takes the kernel many

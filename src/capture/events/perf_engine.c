@@ -243,7 +243,7 @@ static int arm(struct event_engine *common, struct post *post, const struct trig
         if (event_engine_enable(event, trigger))
             return event;
     }
-    *failure = perf_failure_of(errno);
+    *failure = event_engine_failure(errno);
     scope_close(&event);
     return -1;
 }

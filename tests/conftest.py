@@ -39,6 +39,7 @@ pytest_plugins = [
 
 FOUND = pytest.StashKey[list]()  # Of any version.
 TESTED = pytest.StashKey[list]()
+FEW = pytest.StashKey[list]()
 ABSENT = pytest.StashKey[list]()  # Names in CI's matrix that could not be had.
 
 
@@ -78,10 +79,10 @@ def pytest_configure(config):
     tested = [it for it in config.stash[FOUND] if it.supported]
     if not tested:
         raise pytest.UsageError("found no CPython from 3.8 to 3.15; install one, or give --python")
+    ordered = sorted(tested, key=lambda it: (it.minor, it.free_threaded))
+    config.stash[FEW] = [ordered[0], interpreters.default(tested), *ordered[-2:]]
     if config.getoption("--few"):
-        ordered = sorted(tested, key=lambda it: (it.minor, it.free_threaded))
-        few = [ordered[0], interpreters.default(tested), *ordered[-2:]]
-        tested = [it for it in tested if it in few]
+        tested = [it for it in tested if it in config.stash[FEW]]
     config.stash[TESTED] = [interpreters.default(tested)] if config.getoption("--quick") else tested
 
 
@@ -105,6 +106,7 @@ def suits(item, interpreter):
         all(interpreter.minor >= mark.args for mark in item.iter_markers("min_python"))
         and all(interpreter.minor <= mark.args for mark in item.iter_markers("max_python"))
         and (interpreter.free_threaded or not item.get_closest_marker("free_threaded"))
+        and (interpreter in item.config.stash[FEW] or not item.get_closest_marker("few"))
         and not (interpreter.free_threaded and item.get_closest_marker("with_gil"))
     )
 

@@ -10,6 +10,8 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
+
 import slr
 
 TARGETS = Path(__file__).resolve().parent / "targets"
@@ -169,3 +171,8 @@ def record_until(sidelight, folder, condition, *arguments):
     with Recorder(sidelight, folder, *arguments) as recorder:
         recorder.until(wanted)
         return recorder.finish()
+
+
+def with_few(*values):
+    """A parameter that only a few of the interpreters are tested with."""
+    return pytest.param(*values, marks=pytest.mark.few)

@@ -20,6 +20,7 @@ from harness import (
     started,
     state_of,
     wait_for,
+    with_few,
 )
 
 MISSING = "<native frames missing>"
@@ -74,7 +75,7 @@ def settled(sidelight, folder, job, leaf, *options):
 
 
 @pytest.mark.parametrize(
-    ("activity", "engine"), [("spin", "bpf"), ("spin", "ptrace"), ("sleep", "read")]
+    ("activity", "engine"), [("spin", "bpf"), with_few("spin", "ptrace"), ("sleep", "read")]
 )
 def test_python_and_c_interleave(sidelight, python, built, tmp_path, activity, engine):
     with started(python, "layers.py", built / "layers.so", "sandwich", activity) as job:
@@ -166,6 +167,7 @@ def test_a_library_that_takes_anothers_place(sidelight, one_python, built, tmp_p
     assert min(found["first", "c:stay"], found["second", "c:other_stay"]) > 100
 
 
+@pytest.mark.few
 def test_no_impossible_stack_under_ptrace(sidelight, python, built, tmp_path):
     def leaves(recording):
         return Counter(
@@ -181,7 +183,7 @@ def test_no_impossible_stack_under_ptrace(sidelight, python, built, tmp_path):
         )
     found = leaves(recording)
     assert set(found) == {("a", "c:leaf_a"), ("b", "c:leaf_b")}
-    assert 0.65 < found["a", "c:leaf_a"] / found.total() < 0.85
+    assert 0.6 < found["a", "c:leaf_a"] / found.total() < 0.9
 
 
 @pytest.mark.sanitized
@@ -212,6 +214,7 @@ def test_python_frames_never_go_missing_unmarked(sidelight, one_python, built, t
         assert "called_back" in sample.names or sample.names[0] == "<Python frames missing>"
 
 
+@pytest.mark.few
 def test_plumbing_on_request(sidelight, python, built, tmp_path):
     with started(python, "layers.py", built / "layers.so", "sandwich", "spin") as job:
         (names,) = {

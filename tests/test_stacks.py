@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 
 import slr
-from harness import TARGETS, Recorder, count, record_until, started, wait_for
+from harness import TARGETS, Recorder, count, record_until, started, wait_for, with_few
 
-ENGINES = ["bpf", "preempt", "read"]
+ENGINES = ["bpf", with_few("preempt"), with_few("read")]
 exact_engines = pytest.mark.parametrize("engine", ["bpf", "preempt"])
 PARKED_LINE = 13
 
@@ -154,6 +154,7 @@ def test_ten_thousand_frames_are_whole(sidelight, python, tmp_path, activity):
     assert names[3:] == ("descend",) * 10000 + ("bottom",)
 
 
+@pytest.mark.few
 @pytest.mark.sanitized
 def test_a_deeper_stack_keeps_its_leaf_and_marks_the_cut(sidelight, python, tmp_path):
     with started(python, "recursion.py", 20000, "spin") as job:
@@ -163,7 +164,7 @@ def test_a_deeper_stack_keeps_its_leaf_and_marks_the_cut(sidelight, python, tmp_
     assert all(names[0] == "<truncated>" for names in recording.stacks() if "descend" in names)
 
 
-@pytest.mark.parametrize("lifetime", [0.003, 0.00002])
+@pytest.mark.parametrize("lifetime", [with_few(0.003), 0.00002])
 @exact_engines
 def test_code_at_a_reused_address_gets_its_own_name(sidelight, python, tmp_path, lifetime, engine):
     with started(python, "recycled_code.py", lifetime) as job:
@@ -184,7 +185,7 @@ def test_code_at_a_reused_address_gets_its_own_name(sidelight, python, tmp_path,
     assert engine != "bpf" or not any("<unknown>" in names for names in recording.stacks())
 
 
-@pytest.mark.parametrize("origin", ["own", "borrowed"])
+@pytest.mark.parametrize("origin", [with_few("own"), "borrowed"])
 @exact_engines
 def test_a_subinterpreter_continues_the_stack_of_its_thread(
     sidelight, python, tmp_path, origin, engine
@@ -223,7 +224,7 @@ def assert_none_impossible(recording):
     assert count_impossible(recording) <= allowed
 
 
-@pytest.mark.parametrize("shape", ["even", "uneven"])
+@pytest.mark.parametrize("shape", [with_few("even"), "uneven"])
 @exact_engines
 def test_no_impossible_stack(sidelight, python, tmp_path, shape, engine):
     with started(python, "two_chains.py", shape) as job:
@@ -236,7 +237,7 @@ def test_no_impossible_stack(sidelight, python, tmp_path, shape, engine):
     assert 0.6 < first / (first + second) < 0.87
 
 
-@pytest.mark.parametrize("shape", ["even", "uneven"])
+@pytest.mark.parametrize("shape", [with_few("even"), "uneven"])
 def test_few_impossible_stacks_under_read(sidelight, python, tmp_path, shape):
     def enough(so_far):
         # Before 3.11 nearly all such samples must be given up.

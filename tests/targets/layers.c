@@ -120,13 +120,14 @@ WHOLE void start_calling_back(void *callback)
     pthread_create(&thread, NULL, call_back, callback);
 }
 
-WHOLE void leaf_a(void)
+/* A loop that crosses a cache line is slower, which would change their shares. */
+__attribute__((aligned(64))) WHOLE void leaf_a(void)
 {
     for (volatile int turn = 0; turn < 1000; turn++)
         continue;
 }
 
-WHOLE void leaf_b(void)
+__attribute__((aligned(64))) WHOLE void leaf_b(void)
 {
     for (volatile int turn = 0; turn < 1001; turn++)
         continue;

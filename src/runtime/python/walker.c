@@ -185,15 +185,20 @@ static bool is_only_thread(const struct python_walker *walker, uint64_t state)
            !pointer_at(walker, state, walker->layout->thread_previous);
 }
 
+/* The layout's offsets beyond a GIL leave out its two mutexes, whose size is the C library's. */
+static uint64_t past_gil(uint64_t base)
+{
+    return base + 2 * sizeof(pthread_mutex_t);
+}
+
 /* Only with a GIL does holding it tell which thread is the one that collects. */
 static bool may_be_collector(const struct python_walker *walker,
                              const struct python_thread_state *state)
 {
     const struct python_layout *layout = walker->layout;
-    uint64_t shifted =
-        state->interpreter + (uint64_t)layout->interpreter_gil + 2 * sizeof(pthread_mutex_t);
     return !layout->free_threaded || is_only_thread(walker, state->address) ||
-           pointer_at(walker, shifted, layout->gil_to_world_stopper) == state->address;
+           pointer_at(walker, past_gil(state->interpreter + (uint64_t)layout->interpreter_gil),
+                      layout->gil_to_world_stopper) == state->address;
 }
 
 static uint64_t collector_of(const struct python_layout *layout, uint64_t runtime,
@@ -229,8 +234,8 @@ static void mark_collection(const struct python_walker *walker,
  */
 static bool is_current_here(const struct python_walker *walker, uint64_t state, uint64_t own)
 {
-    uint64_t shifted = walker->runtime + 2 * sizeof(pthread_mutex_t);
-    return pointer_at(walker, shifted, walker->layout->runtime_current_state) == state &&
+    return pointer_at(walker, past_gil(walker->runtime), walker->layout->runtime_current_state) ==
+               state &&
            (holds_gil(walker, own) || (walker->runnable && holds_gil(walker, state)));
 }
 
@@ -271,7 +276,7 @@ static bool walk_from_caller(const struct python_walker *walker, uint64_t state,
                              struct python_stack *stack, size_t first)
 {
     const struct python_layout *layout = walker->layout;
-    if (walker->moving || layout->thread_frame >= 0)
+    if (walker->moving || !walker->runnable || layout->thread_frame >= 0)
         return false;
     uint64_t cframe = pointer_at(walker, state, layout->thread_cframe);
     uint64_t outer = pointer_at(walker, cframe, python_cframe_link(layout));
@@ -335,10 +340,10 @@ size_t python_walk_extents(const struct python_layout *layout, uint64_t runtime,
     } words[] = {
         {runtime, layout->thread_status < 0 ? layout->runtime_gil_locked : -1},
         {runtime, layout->thread_status < 0 ? layout->runtime_gil_holder : -1},
-        {runtime + 2 * sizeof(pthread_mutex_t), state->lent ? layout->runtime_current_state : -1},
+        {past_gil(runtime), state->lent ? layout->runtime_current_state : -1},
         {collector, layout->gc_collecting},
         {collector, layout->gc_frame},
-        {state->interpreter + (uint64_t)layout->interpreter_gil,
+        {past_gil(state->interpreter + (uint64_t)layout->interpreter_gil),
          layout->free_threaded ? layout->gil_to_world_stopper : -1},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(words); i++)

@@ -54,6 +54,9 @@ def run_suite(pytester, monkeypatch):
         "tests/conftest.py",
         "tests/harness.py",
         "tests/interpreters.py",
+        "tests/report_page.py",
+        "tests/browser.py",
+        "tests/reports.py",
         "tests/slr.py",
     ):
         shutil.copy(ROOT / name, pytester.path / name)

@@ -15,7 +15,13 @@ void stack_copy(struct capture *capture)
         capture->stack_top > start ? MIN(capture->stack_top - start, STACK_LIMIT) : STACK_LIMIT;
     buffer_truncate(&copy->stack, 0);
     char *room = buffer_extend(&copy->stack, length);
-    buffer_truncate(&copy->stack, memory_read_some(capture->runtime->memory, start, room, length));
+    size_t copied = memory_read_some(capture->runtime->memory, start, room, length);
+    /* A stack that has just grown can end within the red zone. */
+    if (!copied && length > RED_ZONE) {
+        start += MIN(MEMORY_PAGE - start % MEMORY_PAGE, RED_ZONE);
+        copied = memory_read_some(capture->runtime->memory, start, room, length);
+    }
+    buffer_truncate(&copy->stack, copied);
     copy->stack_address = start;
     copy->is_taken = true;
 }

@@ -147,6 +147,17 @@ static void drop_ended(struct family *family, uint64_t now)
         map_set(&family->known, (uint64_t)(*subject)->process.pid, 1);
 }
 
+/* When the job ends its orphans leave our tree, and Yama then closes them to us. */
+static bool has_left_with_job(const struct family *family, const struct subject *subject)
+{
+    if (!family->adopter || subject->state != SUBJECT_REFUSED || subject->problem.number != EPERM ||
+        subject->journal.descriptions == subject->descriptions)
+        return false;
+    struct proc_stat stat;
+    SCOPED_FREE char *path = heap_format("/proc/%d/stat", family->adopter);
+    return !proc_read_stat(AT_FDCWD, path, &stat) || strchr("ZX", stat.state);
+}
+
 void family_look(struct family *family, uint64_t now)
 {
     drop_ended(family, now);
@@ -162,6 +173,8 @@ void family_look(struct family *family, uint64_t now)
     for (size_t i = 0; i < family->subjects.count; i++) {
         struct subject *subject = family->subjects.items[i];
         subject_look(subject, now);
+        if (family->has_had_threads && has_left_with_job(family, subject))
+            subject->state = SUBJECT_ENDED;
         family->has_had_threads |= subject_is_ready(subject);
         if (subject->state == SUBJECT_REFUSED && !family->refusal.message[0])
             family->refusal = subject->problem;

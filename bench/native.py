@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 
 import overhead
@@ -27,6 +27,7 @@ ENGINES = {
     "perf": ["--engine", "perf", "--kernel"],
     "ptrace": ["--engine", "ptrace", "--native"],
 }
+HIGH_RATE = 1000
 CHAIN_RATE, CHAIN_SECONDS, CHAIN_DEPTH = 1000, 5, 13
 CHAIN_LEAVES = {"getppid": "a", "uname": "b"}
 WORK_SECONDS = {100: 20, 1000: 10}  # By rate.
@@ -60,25 +61,37 @@ def job_with_libraries(script: str) -> Iterator[rig.Process]:
 
 
 def time_taken() -> list[Verdict]:
-    """An interrupt switches no context, so all gaps count."""
-    pairs = [
-        (sidelight("--engine", "bpf"), py_spy()),
-        (sidelight("--engine", "bpf", "--native"), py_spy("--native")),
-    ]
-    profilers = [*(profiler for pair in pairs for profiler in pair), perf_script.perf()]
-    costs = overhead.measure([("3.12", it) for it in profilers], sleepers=0, rounds=3)
-    taken = [1e6 * cost.in_all_gaps / cost.kept_in_all for cost in costs]
+    """An interrupt switches no context, so all gaps count, the host's own too.
+
+    Those can hide ours at the usual rate, so ours are also measured at a higher one.
+    """
+    ours = [sidelight("--engine", "bpf"), sidelight("--engine", "bpf", "--native")]
+    theirs = [py_spy(), py_spy("--native")]
+    rows, taken = [], {}
+    for rate, profilers in (
+        (overhead.RATE, ours + theirs),
+        (HIGH_RATE, [*ours, perf_script.perf()]),
+    ):
+        costs = overhead.measure([("3.12", it) for it in profilers], 0, rounds=3, rate=rate)
+        for profiler, cost in zip(profilers, costs, strict=True):
+            micros = taken[profiler.name, rate] = 1e6 * cost.in_all_gaps / cost.kept_in_all
+            cells = [f"{micros:,.1f} µs", f"{cost.cpu:.2%}", f"{cost.kept_in_all:.1f}"]
+            rows.append([profiler.name, f"{rate} Hz", *cells])
     rig.show_table(
-        f"A 50-frame stack at {overhead.RATE} Hz, on Python 3.12",
-        ["Profiler", "Taken from the job per sample", "Profiler's CPU", "Samples kept a second"],
+        "A 50-frame stack on Python 3.12",
         [
-            [profiler.name, f"{micros:,.1f} µs", f"{cost.cpu:.2%}", f"{cost.kept_in_all:.1f}"]
-            for profiler, micros, cost in zip(profilers, taken, costs, strict=True)
+            "Profiler",
+            "Rate",
+            "Taken from the job per sample",
+            "Profiler's CPU",
+            "Samples kept a second",
         ],
+        rows,
     )
     verdicts = []
-    for (ours, theirs), mine, others in zip(pairs, taken[0:4:2], taken[1:4:2], strict=True):
-        claim = f"`{ours.name}` takes at most 1/60 of what `{theirs.name}` does"
+    for (one, other), rate in product(zip(ours, theirs, strict=True), (overhead.RATE, HIGH_RATE)):
+        mine, others = taken[one.name, rate], taken[other.name, overhead.RATE]
+        claim = f"`{one.name}` at {rate} Hz takes at most 1/60 of what `{other.name}` does"
         measured = f"1/{others / mine:.0f}" if mine > 0 else "lost in the noise"
         verdicts.append(Verdict(claim, measured, 0 < mine <= others / 60))
     return verdicts

@@ -53,10 +53,10 @@ def finish(profiler: rig.Process, started: float) -> float:
     return SECONDS
 
 
-def one_turn(job: rig.Process, profiler: Profiler) -> Cost:
+def one_turn(job: rig.Process, profiler: Profiler, rate: int) -> Cost:
     before = lost_shares(job, WINDOWS // 2)
     with rig.scratch() as folder:
-        with profiler.running(Request(job.pid, RATE, SECONDS, folder / "stacks")) as process:
+        with profiler.running(Request(job.pid, rate, SECONDS, folder / "stacks")) as process:
             started = time.monotonic()
             time.sleep(1)
             cpu, began = rig.cpu_seconds(process.pid), time.monotonic()
@@ -70,13 +70,15 @@ def one_turn(job: rig.Process, profiler: Profiler) -> Cost:
     return Cost(lost[0], lost[1], cpu, running / seconds, stacks.total() / seconds)
 
 
-def measure(entries: list[Entry], sleepers: int, rounds: int = ROUNDS) -> list[Cost]:
+def measure(
+    entries: list[Entry], sleepers: int, rounds: int = ROUNDS, rate: int = RATE
+) -> list[Cost]:
     """The profilers take turns, so that a drift in the machine's speed reaches them all."""
     turns = defaultdict(list)
     for _ in range(rounds):
         for index, (version, profiler) in enumerate(entries):
             with rig.job(version, CLOCK_LOOP, sleepers) as job:
-                turns[index].append(vars(one_turn(job, profiler)).values())
+                turns[index].append(vars(one_turn(job, profiler, rate)).values())
     return [Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in turns.values()]
 
 

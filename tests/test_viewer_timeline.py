@@ -155,7 +155,7 @@ def test_a_long_and_wide_recording_is_coarsened_and_keeps_every_stack(show):
         writer.sample(0, [slr.Frame(f"f{thread}")], {**JOB, "tid": thread}, count=day)
     writer.sample(day // 3 * TICK, [slr.Frame("once")], MAIN)
     with show(writer) as page:
-        expect(page.locator("#coarsened")).to_contain_text("coarsened to steps of 20.5 s")
+        expect(page.locator("#coarsened")).to_contain_text("coarsened to steps of 41 s")
         expect(page.locator("#scope")).to_contain_text(f"{40 * day + 1:,} samples")
         page.fill("#search", "once")
         assert table(page) == [("once", "<0.1%", "<0.1%")]

@@ -1,5 +1,6 @@
 /* sidelight run: records a whole job, from its start to its end. */
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -116,6 +117,9 @@ static void record_job(void *context, const struct launch *launch)
     if (!recorded || !session_found_python(session, &error))
         message_print("warning: %s", error.message);
 
+    /* The reports can then use the memory that sampling had. */
+    session_destroy(&session);
+    malloc_trim(0);
     struct render_totals totals;
     if (write_reports(run, &totals, &error))
         message_print("%s/report.html shows %llu samples on a CPU; %llu were lost", run->folder,

@@ -5,7 +5,8 @@
 
 enum {
     STEP_LIMIT = 1 << 16,
-    SPARE_CELLS = 1 << 18, /* Beyond those that the distinct stacks take. */
+    SPARE_CELLS =
+        1 << 17, /* Beyond those of the distinct stacks. Sorting takes 64 bytes for each. */
     RECENT_BITS = 16,
     /* A sample that spans many steps costs as much as many, so these bound the work. */
     SPLITS_PER_SAMPLE = 16,
@@ -133,7 +134,7 @@ void cells_add(struct cells *cells, const struct sample *sample)
         coarsen(cells);
         cells->splits = 0;
     }
-    if (cells->all.count > cells->limit + cells->limit / 2)
+    if (cells->all.count > cells->limit + cells->limit / 4)
         cells_finish(cells);
 }
 

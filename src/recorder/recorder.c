@@ -36,6 +36,8 @@ bool recorder_init(struct recorder *recorder, const struct recorder_options *opt
     recorder->options.heading.unasked_native = recorder->engines.native && !options->wishes.native;
     if (recorder->engines.native)
         recorder->family.setting.native = native_context_create(&recorder->tables);
+    if (recorder->options.heading.unasked_native)
+        native_context_skip_dwarf(recorder->family.setting.native);
     recorder->family.setting.may_reuse_looks = recorder->engines.main == ENGINE_READ;
     return true;
 }

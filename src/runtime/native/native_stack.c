@@ -51,6 +51,11 @@ void native_context_limit_patience(struct native_context *context, uint64_t nano
     symbol_store_limit_patience(context->symbols, nanoseconds);
 }
 
+void native_context_skip_dwarf(struct native_context *context)
+{
+    symbol_store_skip_dwarf(context->symbols);
+}
+
 bool native_context_gave_stopgap(struct native_context *context)
 {
     bool gave = context->gave_stopgap;

@@ -32,7 +32,11 @@ void native_context_destroy(struct native_context *context);
  */
 void native_context_limit_patience(struct native_context *context, uint64_t nanoseconds);
 
-/* Whether it has since the last call. A thread that will not change should then be named again. */
+/* As symbol_store_skip_dwarf. */
+void native_context_skip_dwarf(struct native_context *context);
+
+/* Whether it has given a stopgap since the last call. A thread that will not change should then be
+ * named again. */
 bool native_context_gave_stopgap(struct native_context *context);
 
 /* Call when the tables have been emptied. */

@@ -89,6 +89,7 @@ struct question {
 struct symbol_store {
     VECTOR(struct symbol_file *) files;
     uint64_t files_made;
+    bool skips_dwarf;
     atomic_size_t copied;
     struct answer latest;
 
@@ -141,6 +142,11 @@ static void destroy_file(struct symbol_file *file)
 struct symbol_store *symbol_store_create(void)
 {
     return heap_allocate(1, sizeof(struct symbol_store));
+}
+
+void symbol_store_skip_dwarf(struct symbol_store *store)
+{
+    store->skips_dwarf = true;
 }
 
 void symbol_store_limit_patience(struct symbol_store *store, uint64_t nanoseconds)
@@ -196,7 +202,8 @@ static void open_files(void *context)
     symbol_table_init(&file->tables[TABLE_DEBUG], &file->debug, SHT_SYMTAB);
     symbol_table_init(&file->tables[TABLE_DYNAMIC], &file->own, SHT_DYNSYM);
     file->mini_length = elf_file_named_contents(&file->own, ".gnu_debugdata").length;
-    file->dwarf_length = elf_file_named_contents(dwarf_holder(file), ".debug_info").length;
+    if (!file->store->skips_dwarf)
+        file->dwarf_length = elf_file_named_contents(dwarf_holder(file), ".debug_info").length;
 }
 
 static struct symbol_file *create_file(struct symbol_store *store, const struct process *process,

@@ -29,6 +29,10 @@ void symbol_store_destroy(struct symbol_store *store);
  */
 void symbol_store_limit_patience(struct symbol_store *store, uint64_t nanoseconds);
 
+/* Before the first file: names will have no lines or inlined calls, which take most of the memory.
+ */
+void symbol_store_skip_dwarf(struct symbol_store *store);
+
 /* Never NULL. Release it before the store is destroyed. It keeps neither argument. */
 struct symbol_file *symbol_file_acquire(struct symbol_store *store, const struct process *process,
                                         const struct native_module *module);

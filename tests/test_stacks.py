@@ -9,7 +9,7 @@ import pytest
 import slr
 from harness import TARGETS, Recorder, count, record_until, started, wait_for, with_few
 
-ENGINES = ["bpf", with_few("preempt"), with_few("read")]
+ENGINES = ["bpf", "preempt", "read"]
 exact_engines = pytest.mark.parametrize("engine", ["bpf", "preempt"])
 PARKED_LINE = 13
 
@@ -83,7 +83,7 @@ def test_a_sleeper_that_wakes_after_a_long_rest_is_seen(sidelight, one_python, t
         assert moved.items() <= last_stacks(recorder.finish()).items()
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", [ENGINES[0], *map(with_few, ENGINES[1:])])
 def test_running_waiting_and_the_gil(sidelight, python, tmp_path, engine):
     def enough(so_far):
         return all(seen(so_far, name, slr.RUNNING) >= 30 for name in ("spin", "hash_without_gil"))

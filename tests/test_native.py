@@ -183,7 +183,7 @@ def test_no_impossible_stack_under_ptrace(sidelight, python, built, tmp_path):
         )
     found = leaves(recording)
     assert set(found) == {("a", "c:leaf_a"), ("b", "c:leaf_b")}
-    assert 0.6 < found["a", "c:leaf_a"] / found.total() < 0.9
+    assert 0.65 < found["a", "c:leaf_a"] / found.total() < 0.85
 
 
 @pytest.mark.sanitized

@@ -233,8 +233,9 @@ def test_no_impossible_stack(sidelight, python, tmp_path, shape, engine):
     assert_none_impossible(recording)
     first = sum(n for names, n in recording.stacks().items() if "a1" in names)
     second = sum(n for names, n in recording.stacks().items() if "b1" in names)
-    # A crowded machine shifts it. `make bench` holds it to two points.
-    assert 0.6 < first / (first + second) < 0.87
+    # A crowded machine shifts it under `preempt`. `make bench` holds both to two points.
+    least, most = (0.68, 0.82) if engine == "bpf" else (0.6, 0.87)
+    assert least < first / (first + second) < most
 
 
 @pytest.mark.parametrize("shape", [with_few("even"), "uneven"])

@@ -53,6 +53,7 @@ subdir('src/target')
 subdir('src/runtime')
 subdir('src/discovery')
 subdir('src/capture')
+subdir('src/memory')
 subdir('src/recorder')
 subdir('src/cli')
 

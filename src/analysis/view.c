@@ -11,6 +11,7 @@ static const struct named_view {
     {"cpu", "on a CPU", UNIT_SAMPLES, {SAMPLE_RUNNING}},
     {"wall", "running or waiting", UNIT_SAMPLES, {0}},
     {"gil", "holding the GIL", UNIT_SAMPLES, {SAMPLE_GIL}},
+    {"growth", "of resident memory gained", UNIT_BYTES, {0, METRIC_GROWTH}},
 };
 
 /* A view that combines others goes by the last of them. */

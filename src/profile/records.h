@@ -11,8 +11,9 @@
 
 /* What a sample's weight measures. The values are stored in recordings. */
 enum metric {
-    METRIC_TIME = 0,  /* Nanoseconds of a thread's or a task's life. */
-    METRIC_EVENT = 1, /* Occurrences of the event that the label `event` names. */
+    METRIC_TIME = 0,   /* Nanoseconds of a thread's or a task's life. */
+    METRIC_EVENT = 1,  /* Occurrences of the event that the label `event` names. */
+    METRIC_GROWTH = 2, /* Bytes of resident memory gained. */
 };
 
 /* The values are stored in recordings. */

@@ -1,6 +1,7 @@
 #include "cli/command.h"
 
 extern const struct command command_run;
+extern const struct command command_watch;
 extern const struct command command_record;
 extern const struct command command_top;
 extern const struct command command_dump;
@@ -13,7 +14,9 @@ extern const struct command command_report;
 extern const struct command command_diff;
 
 const struct command *const commands[] = {
-    &command_run,  &command_record,      &command_top,    &command_dump,
-    &command_stat, &command_ps,          &command_doctor, &command_report,
-    &command_diff, &command_completions, &command_manual, NULL,
+    &command_run,  &command_watch,       &command_record,
+    &command_top,  &command_dump,        &command_stat,
+    &command_ps,   &command_doctor,      &command_report,
+    &command_diff, &command_completions, &command_manual,
+    NULL,
 };

@@ -21,6 +21,7 @@ cli_sources = files(
   'dump_waits.c',
   'dump_watchdog.c',
   'help.c',
+  'job_folder.c',
   'keeper.c',
   'launch.c',
   'main.c',
@@ -50,4 +51,5 @@ cli_sources = files(
   'top.c',
   'top_screen.c',
   'top_table.c',
+  'watch.c',
 )

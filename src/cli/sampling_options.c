@@ -255,8 +255,16 @@ bool sampling_attach(const struct sampling *sampling, struct family *family, str
     VECTOR_EACH (target, &targets->found)
         if (!family_add(family, target->pid, target->start_time, error) && needs_each)
             return false;
-    return !targets->found.count ||
-           (family->subjects.count && family_attach(family, needs_each, error));
+    if (!family->subjects.count)
+        return !targets->found.count;
+    if (family_attach(family, needs_each, error))
+        return true;
+    if (!sampling->outlasts_refusal || error->number == ESRCH)
+        return false;
+    message_warn(error->message);
+    VECTOR_EACH (subject, &family->subjects)
+        subject_forget_names(*subject);
+    return true;
 }
 
 int sampling_failure(const struct sampling *sampling, const struct error *error)

@@ -14,6 +14,7 @@ struct sampling {
     struct recorder_options recorder;
     struct targets targets;
     bool gil_only;
+    bool outlasts_refusal; /* Targets whose stacks are closed to us are followed all the same. */
 
     VECTOR(struct journal_label) labels;
     perf_event_list events;

@@ -100,6 +100,7 @@ static enum search_result await_targets(struct targets *targets, struct error *e
         ranks = targets->found.count;
         uint64_t pause = grows ? RANK_PATIENCE : MAX(SHORTEST_PAUSE, PAUSE_FACTOR * (now - began));
         if (!pause_for(MIN(pause, deadline - now))) {
+            targets->was_stopped = true;
             error_set(error, "stopped waiting for a %s", buffer_string(&sought));
             return SEARCH_FAILED;
         }
@@ -125,7 +126,7 @@ static bool leave_out_jvms(struct targets *targets, struct error *error)
         bool has_workers = resident && has_python_below(&targets->census, resident);
         targets->has_workers |= has_workers && targets->takes_workers;
         if (!resident || resident->runtime.kind != RUNTIME_JAVA || (has_workers && follows) ||
-            targets->selector.any_program) {
+            targets->selector.any_program || targets->selector.whole_jobs) {
             targets->found.items[kept++] = targets->found.items[i];
             continue;
         }

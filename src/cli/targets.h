@@ -37,6 +37,7 @@ struct targets {
     VECTOR(struct target) found;
     bool takes_workers;   /* What starts below them belongs too, as if by -s. */
     bool has_workers;     /* And there is some already. */
+    bool was_stopped;     /* It failed because a signal ended the wait. */
     struct error absence; /* With TARGETS_TO_EXAMINE: why none was found, which is not printed. */
     struct census census; /* Empty if the pids were enough. */
 };

@@ -81,6 +81,13 @@ static bool matches(const struct search *search, const struct resident *resident
     return regexec(search->selector->pattern, resident->command, 0, NULL, 0) == 0;
 }
 
+static bool is_flyte(const struct selector *selector, const struct resident *resident)
+{
+    return resident->role == ROLE_FLYTE_TASK ||
+           (selector->whole_jobs && resident->role == ROLE_LAUNCHER &&
+            strstr(resident->command, "pyflyte-fast-execute"));
+}
+
 /* A launcher that matches stands for the jobs below it, which `by_launcher` says that it is in. */
 static bool passes(struct search *search, struct resident *resident, bool by_launcher)
 {
@@ -94,7 +101,7 @@ static bool passes(struct search *search, struct resident *resident, bool by_lau
     return (!selector->container || is_in_container(search, identity)) &&
            (!selector->slurm_job || is_in_slurm_job(search, identity)) &&
            (!selector->ranks || selector_has_rank(selector, identity[IDENTITY_RANK])) &&
-           (!selector->flyte || resident->role == ROLE_FLYTE_TASK) &&
+           (!selector->flyte || is_flyte(selector, resident)) &&
            (!selector->flink || resident->role == ROLE_TASK_MANAGER) &&
            (!selector->match || by_launcher || matches(search, resident));
 }
@@ -123,7 +130,7 @@ static bool gives_way(const struct search *search, struct resident *resident)
     /* With no target, the program that calls us is not what is meant. */
     if (!selector_filters(selector) && !selector->pids.count && resident->is_our_ancestor)
         return true;
-    return resident->role == ROLE_LAUNCHER &&
+    return resident->role == ROLE_LAUNCHER && !selector->whole_jobs &&
            (has_runtime_below(search->census, resident) ||
             (search->selection->may_wait && (selector_filters(selector) || selector->pids.count)));
 }

@@ -17,6 +17,7 @@ struct selector {
     bool flyte, flink;
     bool all;         /* Take every job that is left, where otherwise there must be just one. */
     bool any_program; /* A place or a pattern takes those with no runtime too. */
+    bool whole_jobs;  /* A launcher is taken itself, for what it does before its job starts. */
 
     regex_t *pattern;
 };

@@ -206,6 +206,7 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
             task_sampler_tick(&recorder->tasks, journal, &recorder->family, now, cut);
         journal_tick(journal, &recorder->family, now, tick.skipped, cut);
         sources_tick(&recorder->sources);
+        atomic_store_explicit(&recorder->has_ticked, true, memory_order_release);
         if (family_has_ended(&recorder->family))
             return RECORDER_JOB_ENDED;
         bound_tables(recorder, sampler, now);

@@ -48,6 +48,7 @@ struct recorder {
 
     /* For other threads. */
     atomic_uint stopping;
+    atomic_bool has_ticked;
     atomic_uint_least64_t kept, lost; /* Samples, as of the last flush. */
 };
 

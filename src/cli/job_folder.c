@@ -1,0 +1,158 @@
+#include "cli/job_folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <malloc.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/heap.h"
+#include "base/scope.h"
+#include "cli/arguments.h"
+#include "cli/message.h"
+#include "cli/output_name.h"
+
+const struct option_spec option_folder = {
+    "output", 'o', "DIR",
+    "Where to write; by default a new folder named after the job and the time", NULL};
+
+/* The summary comes last, so whoever waits for it finds the rest there too. */
+static const struct {
+    const char *name;
+    const struct format *format;
+} reports[] = {{"report.html", &format_html}, {"summary.json", &format_json}};
+
+bool job_folder_parse(struct job_folder *folder, const struct arguments *arguments,
+                      struct error *error)
+{
+    *folder = (struct job_folder){.recording = -1};
+    if (!sampling_parse(&folder->sampling, arguments, error))
+        return false;
+    const char *pattern = folder->pattern = arguments_value(arguments, &option_folder);
+    if (pattern && (!*pattern || strcmp(pattern, "-") == 0))
+        return error_set(error,
+                         "%s writes a folder, so -o cannot be \"%s\"; name one, or use "
+                         "`record -o -`",
+                         arguments->command->name, pattern);
+    struct recorder_options *options = &folder->sampling.recorder;
+    options->subprocesses = options->heading.waiting = true;
+    options->wishes.native_if_free = options->wishes.kernel_if_free = true;
+    options->wishes.keeps_time = true;
+    options->keeps_source = !arguments_count(arguments, &option_no_source);
+    return true;
+}
+
+void job_folder_deinit(struct job_folder *folder)
+{
+    sampling_deinit(&folder->sampling);
+    free(folder->path);
+    free(folder->recording_path);
+    scope_close(&folder->recording);
+}
+
+bool job_folder_check(const struct job_folder *folder, struct error *error)
+{
+    /* What decides is the deepest folder that exists, above any placeholder. */
+    const char *pattern = folder->pattern ? folder->pattern : "%t";
+    SCOPED_FREE char *path = heap_format("%s%s/", *pattern == '/' ? "" : "./", pattern);
+    path[strcspn(path, "%")] = '\0';
+    for (char *slash; (slash = strrchr(path, '/')); *slash = '\0') {
+        slash[1] = '\0';
+        if (faccessat(AT_FDCWD, path, W_OK | X_OK, AT_EACCESS) == 0)
+            return true;
+        if (errno != ENOENT)
+            return output_error(error, errno, path);
+    }
+    return true;
+}
+
+/* Jobs that start together, such as the ranks of one step, each get their own. */
+static bool make_default_folder(struct job_folder *folder, struct error *error)
+{
+    SCOPED_FREE char *job = output_name_of_job(&folder->sampling);
+    SCOPED_FREE char *time = output_name_expand("%t", &folder->sampling);
+    folder->path = heap_format("%s-%s", job, time);
+    for (int number = 2; mkdir(folder->path, 0777) != 0; number++) {
+        if (errno != EEXIST)
+            return output_error(error, errno, folder->path);
+        free(folder->path);
+        folder->path = heap_format("%s-%s-%d", job, time, number);
+    }
+    folder->is_new = true;
+    return true;
+}
+
+bool job_folder_create(struct job_folder *folder, struct error *error)
+{
+    if (folder->pattern) {
+        folder->path = output_name_expand(folder->pattern, &folder->sampling);
+        folder->is_new = access(folder->path, F_OK) != 0;
+    }
+    if (!(folder->pattern ? output_make_folder(folder->path, error)
+                          : make_default_folder(folder, error)))
+        return false;
+    folder->recording_path = heap_format("%s/profile.slr", folder->path);
+    folder->recording = output_create_recording(folder->recording_path, error);
+    if (folder->recording < 0)
+        return false;
+    /* Reports of an earlier run would pass for this one's, should we be killed. */
+    for (size_t i = 0; i < ARRAY_LENGTH(reports); i++) {
+        SCOPED_FREE char *path = heap_format("%s/%s", folder->path, reports[i].name);
+        unlink(path);
+    }
+    return true;
+}
+
+void job_folder_remove(const struct job_folder *folder)
+{
+    unlink(folder->recording_path);
+    if (folder->is_new)
+        rmdir(folder->path);
+}
+
+bool job_folder_start(const struct job_folder *folder, struct session *session, struct error *error)
+{
+    return session_start_file(session, folder->recording, folder->recording_path, error);
+}
+
+/* Reading moves the position, which the writer's descriptor must keep. */
+static int open_for_reading(const struct job_folder *folder, struct error *error)
+{
+    SCOPED_FREE char *self = heap_format("/proc/self/fd/%d", folder->recording);
+    int descriptor = open(self, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        descriptor = open(folder->recording_path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        error_set_errno(error, errno, "cannot read %s", folder->recording_path);
+    return descriptor;
+}
+
+bool job_folder_report(const struct job_folder *folder, struct error *error)
+{
+    SCOPED_CLOSE int recording = open_for_reading(folder, error);
+    if (recording < 0)
+        return false;
+    struct render_totals totals = {0};
+    for (size_t i = 0; i < ARRAY_LENGTH(reports); i++) {
+        SCOPED_FREE char *path = heap_format("%s/%s", folder->path, reports[i].name);
+        SCOPED(output_deinit) struct output output = {0};
+        struct render_request request = {
+            reports[i].format, {.view = VIEW_CPU}, .expects_tear = true};
+        if (!output_open(&output, path, error) ||
+            !render_recording(recording, folder->recording_path, &request, &output, &totals, error))
+            return false;
+    }
+    message_print("%s/report.html shows %" PRIu64 " samples on a CPU; %" PRIu64 " were lost",
+                  folder->path, totals.samples, totals.lost);
+    malloc_trim(0);
+    return true;
+}
+
+bool job_folder_conclude(const struct job_folder *folder, struct session **session,
+                         struct error *error)
+{
+    session_destroy(session);
+    malloc_trim(0);
+    return job_folder_report(folder, error);
+}

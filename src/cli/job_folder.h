@@ -1,0 +1,55 @@
+/* What `run` and `watch` share: the folder, the recording in it, and the reports made from that. */
+#pragma once
+
+#include "cli/render.h"
+#include "cli/session.h"
+
+extern const struct option_spec option_folder;
+
+/* For a command's list of options. */
+#define JOB_FOLDER_OPTIONS                                                                         \
+    &option_folder, &option_no_source, &option_rate, &option_async, &option_engine, &option_label, \
+        &option_nonblocking, &option_native, &option_kernel, &option_sampled_event,                \
+        &option_period, &option_plumbing
+
+struct job_folder {
+    struct sampling sampling;
+    const char *pattern; /* As the user gave it, or NULL. */
+
+    /* Set by job_folder_create. */
+    char *path;
+    bool is_new;
+    char *recording_path;
+    int recording;
+};
+
+/* Fails on wrong usage, and may be deinitialised then. */
+MUST_CHECK bool job_folder_parse(struct job_folder *folder, const struct arguments *arguments,
+                                 struct error *error);
+void job_folder_deinit(struct job_folder *folder);
+
+/* For before a wait: fails if the folder plainly cannot be written. It makes nothing. */
+MUST_CHECK bool job_folder_check(const struct job_folder *folder, struct error *error);
+
+/* After sampling_find: makes the folder and an empty recording. */
+MUST_CHECK bool job_folder_create(struct job_folder *folder, struct error *error);
+
+/* Undoes that, for a job that never began. */
+void job_folder_remove(const struct job_folder *folder);
+
+/* Starts sampling into the recording. */
+MUST_CHECK bool job_folder_start(const struct job_folder *folder, struct session *session,
+                                 struct error *error);
+
+/*
+ * Writes the reports from what has been recorded so far, each whole or not at all, and says so.
+ * Sampling may be going on.
+ */
+MUST_CHECK bool job_folder_report(const struct job_folder *folder, struct error *error);
+
+/*
+ * Destroys the session, which has finished or is NULL, and writes the reports in the memory that it
+ * had.
+ */
+MUST_CHECK bool job_folder_conclude(const struct job_folder *folder, struct session **session,
+                                    struct error *error);

@@ -31,6 +31,7 @@ pytest_plugins = [
     "rigs.containers",
     "rigs.guest",
     "rigs.arm64",
+    "rigs.limited",
     "rigs.musl",
     "rigs.slurm",
     "rigs.sandbox",

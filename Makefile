@@ -3,7 +3,8 @@
 PREFIX ?= /usr/local
 export SIDELIGHT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sidelight
 
-PYTEST := build/venv/bin/python -m pytest
+# ARGS may choose tests or ask for a debugger, so they go to one plain run of pytest.
+PYTEST := $(if $(ARGS),build/venv/bin/python -m pytest,scripts/pytest.sh)
 SANITIZED := build/sanitized
 
 INSTALLED := $(DESTDIR)$(PREFIX)
@@ -45,13 +46,13 @@ test-sanitized: test-tools sanitized ## The end-to-end tests marked `sanitized`,
 
 test-tools:
 	@scripts/packages.sh install build test consumers rigs
-	@scripts/venv.sh tests/requirements.txt build/venv
-	@scripts/consumers.sh
-	@scripts/rigs.sh
-	@scripts/venv.sh tests/flyte-requirements.txt build/venv-flyte || echo "The tests of Flyte will be skipped." >&2
-ifeq ($(CI),true)
-	@scripts/pythons.sh
-endif
+	@scripts/together.sh \
+		'scripts/venv.sh tests/requirements.txt build/venv' \
+		'scripts/venv.sh tests/flyte-requirements.txt build/venv-flyte || echo "The tests of Flyte will be skipped." >&2' \
+		scripts/consumers.sh \
+		'scripts/inferno.sh --debug || echo "inferno could not be built; its tests are skipped." >&2' \
+		scripts/rigs.sh \
+		$(if $(filter true,$(CI)),scripts/pythons.sh)
 
 venv:
 	@scripts/packages.sh install build test

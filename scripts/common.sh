@@ -43,10 +43,11 @@ use_private_lists() {
 }
 
 # Brings node_modules/ in line with the lock file.
-install_node_modules() {
+install_node_modules() (
+    lock node-modules
     if ! cmp -s package-lock.json node_modules/.installed; then
         say "Installing the npm packages in node_modules/"
         npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2 &&
             cp package-lock.json node_modules/.installed
     fi
-}
+)

@@ -1,7 +1,6 @@
 #!/bin/bash
-# Fetches the real consumers of our formats: speedscope into node_modules/, pprof, built from its
-# Go module, as build/pprof, and inferno, built from its crate, as build/inferno. The tests of one
-# that cannot be had are skipped, and say why.
+# Fetches the real consumers of our formats: speedscope into node_modules/, and pprof, built from
+# its Go module, as build/pprof. The tests of one that cannot be had are skipped, and say why.
 # shellcheck source=scripts/common.sh
 . "${BASH_SOURCE[0]%/*}/common.sh"
 
@@ -23,7 +22,4 @@ if has npm && ! install_node_modules; then
 fi
 if has go && ! install_pprof; then
     say "$(go version) could not build pprof; its tests are skipped. It needs Go 1.21 or later."
-fi
-if ! scripts/inferno.sh; then
-    say "inferno could not be built; its tests are skipped."
 fi

@@ -52,6 +52,9 @@ def pytest_addoption(parser):
         "--few", action="store_true", help="the oldest, the usual and the newest two interpreters"
     )
     parser.addoption(
+        "--part", choices=["parallel", "serial"], help="the tests marked parallel, or the others"
+    )
+    parser.addoption(
         "--python",
         action="append",
         type=Path,
@@ -112,8 +115,15 @@ def suits(item, interpreter):
     )
 
 
+def part_of(item):
+    marks = {mark.name for mark in item.iter_markers()}
+    return "parallel" if "parallel" in marks and "serial" not in marks else "serial"
+
+
 def is_wanted(item, config):
     fixtures = set(item.fixturenames)
+    if config.getoption("--part") not in (None, part_of(item)):
+        return False
     if config.getoption("--quick") and (
         fixtures & SLOW_FIXTURES or item.get_closest_marker("packaging")
     ):
@@ -123,9 +133,23 @@ def is_wanted(item, config):
     return "one_python" not in fixtures or suits(item, interpreters.default(config.stash[TESTED]))
 
 
+def turn_and_group(item):
+    """A worker takes a whole group, so that each machine boots once. The emulators take longest,
+    and go first. Builds use every core, and go last."""
+    for turn, machine in enumerate(("arm64", "guest")):
+        if machine in item.fixturenames:
+            return turn, machine
+    return 3 if item.get_closest_marker("packaging") else 2, item.path.stem
+
+
+@pytest.hookimpl(tryfirst=True)  # Before xdist reads the groups.
 def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item, config)])
     items[:] = [item for item in items if is_wanted(item, config)]
+    if hasattr(config, "workerinput"):
+        items.sort(key=turn_and_group)
+        for item in items:
+            item.add_marker(pytest.mark.xdist_group(turn_and_group(item)[1]))
 
 
 def refuse_skip(report):
@@ -227,10 +251,10 @@ def pprof():
 @pytest.fixture(scope="session")
 def inferno():
     """The folder of its programs."""
-    path = ROOT / "build/inferno"
-    if not path.exists():
-        pytest.skip("inferno is not built; `make test` builds it where there is cargo")
-    return path
+    for path in (ROOT / "build/inferno", ROOT / "build/inferno-debug"):
+        if path.exists():
+            return path
+    pytest.skip("inferno is not built; `make test` builds it where there is cargo")
 
 
 @pytest.fixture(scope="session")

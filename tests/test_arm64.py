@@ -16,6 +16,8 @@ from test_stacks import ENGINES, assert_none_impossible, by_leaf, last_stacks, s
 from test_stat import check, guest_result, guest_stat, rise, sources
 from test_waits import reasons
 
+pytestmark = pytest.mark.parallel
+
 LAYERS = [TARGETS / "layers.c", "-fomit-frame-pointer", "-pthread"]
 LIBRARY = [*LAYERS, "-shared", "-fPIC"]
 SIGNED = "-mbranch-protection=standard"

@@ -9,7 +9,7 @@ from test_arm64 import LIBRARY, SIGNED
 from test_event_engines import NO_PYTHON, in_function, names_of, total
 from test_native import shape, shapes
 
-pytestmark = pytest.mark.parametrize("engine", ["bpf", "perf"])
+pytestmark = [pytest.mark.parallel, pytest.mark.parametrize("engine", ["bpf", "perf"])]
 
 CALLS = {"a": "getppid", "b": "uname"}
 

@@ -44,6 +44,7 @@ def task_samples(recording):
 
 @needs_tasks
 @pytest.mark.parametrize("classes", ["c", "python"])
+@pytest.mark.parallel
 def test_dump_has_every_task_as_asyncio_sees_it(sidelight, python, classes):
     with started(python, "tasks.py", classes) as job:
         job.await_sleep()
@@ -69,6 +70,7 @@ def test_dump_has_every_task_as_asyncio_sees_it(sidelight, python, classes):
 
 @pytest.mark.min_python(3, 12)
 @pytest.mark.parametrize("classes", ["c", "python"])
+@pytest.mark.parallel
 def test_a_task_in_its_eager_start(sidelight, python, classes):
     with started(python, "tasks.py", classes, "eager") as job:
         job.await_sleep()
@@ -79,6 +81,7 @@ def test_a_task_in_its_eager_start(sidelight, python, classes):
 
 
 @needs_tasks
+@pytest.mark.parallel
 def test_text_with_locals(sidelight, one_python):
     with started(one_python, "tasks.py") as job:
         job.await_sleep()
@@ -93,6 +96,7 @@ def test_text_with_locals(sidelight, one_python):
     assert "    nested (tasks.py:N)\n        Arguments:\n            depth: 40\n" in text
 
 
+@pytest.mark.parallel
 def test_a_job_without_asyncio_has_no_tasks(sidelight, python):
     with started(python, "waiting.py") as job:
         result = call(sidelight, "dump", "-p", job.pid, "--async", "--json")
@@ -133,6 +137,7 @@ def test_each_suspended_task_is_a_sample_at_every_tick(sidelight, python, tmp_pa
 
 
 @needs_tasks
+@pytest.mark.parallel
 def test_asyncio_imported_late(sidelight, python, tmp_path):
     with (
         started(python, "tasks.py", "late") as job,

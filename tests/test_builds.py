@@ -8,8 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from harness import TARGETS, Job, call, record_until, started
+from harness import TARGETS, Job, call, record_until, started, with_few
 from interpreters import SYSTEM_PYTHON
+
+pytestmark = pytest.mark.parallel
 
 SPIN = "def spin():\n print('ready', flush=True)\n while True: pass\nspin()"
 
@@ -61,7 +63,7 @@ def test_the_version_is_recorded(sidelight, python, tmp_path):
 
 
 @pytest.mark.sanitized
-@pytest.mark.parametrize("fate", ["deleted", "replaced", "without exports"])
+@pytest.mark.parametrize("fate", ["deleted", with_few("replaced"), "without exports"])
 def test_a_copy_whose_file_is_of_no_use(sidelight, python, tmp_path, fate):
     executable = Path(shutil.copy(python, tmp_path / "worker"))
     files = [executable]
@@ -85,7 +87,7 @@ def test_a_copy_whose_file_is_of_no_use(sidelight, python, tmp_path, fate):
 
 
 @pytest.mark.max_python(3, 14)  # conda-forge's later builds come without a libpython.
-@pytest.mark.parametrize("fate", ["kept", "deleted", "replaced"])
+@pytest.mark.parametrize("fate", ["kept", with_few("deleted"), with_few("replaced")])
 def test_embedded_with_a_shared_library(sidelight, python, program, tmp_path, fate):
     if not (original := shared_library(python)):
         pytest.skip("this build has no libpython")
@@ -124,6 +126,7 @@ def test_an_old_python_is_refused(sidelight, old_python, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.serial
 def test_an_old_python_still_runs_under_run(sidelight, old_python, tmp_path):
     code = "import sys, time; time.sleep(0.5); sys.exit(4)"
     result = call(sidelight, "run", "-o", tmp_path, "--", old_python, "-c", code, status=4)

@@ -9,6 +9,8 @@ from doctors import assert_same_diagnosis, causes, consult
 from harness import PATIENCE
 from rigs.containers import KUBECTL_DEBUG, USER, Security
 
+pytestmark = pytest.mark.parallel
+
 ONLY_PTRACE = Security(capabilities={"SYS_PTRACE"})
 READERS = {"same-user": USER, "only-ptrace": ONLY_PTRACE, "kubectl-debug": KUBECTL_DEBUG}
 STRANGERS = {

@@ -14,7 +14,7 @@ import pytest
 from dumps import dump, tasks_as_told, variables
 from harness import PATIENCE, TARGETS, Job, call, started
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 FIND_LIBPYTHON = "print(next(l.split()[-1] for l in open('/proc/self/maps') if 'libpython' in l))"
 

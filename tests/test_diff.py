@@ -16,7 +16,7 @@ from ranks import BACKWARD, FORWARD, READ, STEP, draws, own
 from reports import MAIN, TICK
 from slr import RUNNING
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 
 def profile(path, phases):

@@ -16,6 +16,8 @@ import pytest
 from doctors import MEANS, assert_same_diagnosis, causes, consult, means_of, permitted
 from harness import PATIENCE, TARGETS, Job, call, started, wait_for
 
+pytestmark = pytest.mark.parallel
+
 NOBODY = 65534
 AS_NOBODY = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
 

@@ -20,6 +20,8 @@ from rigs.containers import (
     Security,
 )
 
+pytestmark = pytest.mark.parallel
+
 PTRACE = {"SYS_PTRACE"}
 DOCKER = Security(capabilities=DEFAULT_CAPABILITIES, seccomp=RUNTIME_DEFAULT)
 

@@ -7,6 +7,8 @@ import pytest
 
 from doctors import assert_same_diagnosis, causes, means_of, permitted
 
+pytestmark = pytest.mark.parallel
+
 YAMA = "kernel.yama.ptrace_scope"
 PARANOID = "kernel.perf_event_paranoid"
 KPTR = "kernel.kptr_restrict"

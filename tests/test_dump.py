@@ -13,7 +13,7 @@ import pytest
 from dumps import dump, names
 from harness import TARGETS, Job, call, children_of, started, state_of, wait_for
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 
 def test_stacks_are_those_that_python_sees(sidelight, python):
@@ -39,6 +39,7 @@ def test_thread_names_however_they_are_stored(sidelight, python):
     assert {thread["os_thread_id"] for thread in threads} == tids
 
 
+@pytest.mark.serial
 def test_a_name_that_keeps_changing_is_never_another_string(sidelight, python):
     with started(python, "restless.py", "rename") as job:
         seen = {dump(sidelight, "-p", job.pid)[0]["thread_name"] for _ in range(30)}
@@ -60,6 +61,7 @@ def test_output_is_py_spys(sidelight, as_py_spy, python, program, flags):
     assert ours == theirs
 
 
+@pytest.mark.serial
 def test_a_busy_thread_is_active_and_has_the_gil(sidelight, python):
     with started(python, "spin.py") as job:
         for engine in ("auto", "read"):

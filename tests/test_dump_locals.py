@@ -8,7 +8,7 @@ import pytest
 from dumps import dump, variables
 from harness import Job, call, started
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 VALUES = {
     "first": "9",

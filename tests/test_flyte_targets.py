@@ -8,6 +8,8 @@ import pytest
 from harness import PATIENCE
 from interpreters import ROOT
 
+pytestmark = pytest.mark.parallel
+
 QUIET = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "NO_GCE_CHECK": "true",

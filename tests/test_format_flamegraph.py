@@ -11,6 +11,8 @@ import reports
 import slr
 from reports import training_job
 
+pytestmark = pytest.mark.parallel
+
 SVG = "{http://www.w3.org/2000/svg}"
 
 

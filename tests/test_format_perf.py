@@ -10,7 +10,7 @@ import slr
 from reports import DGEMM, FIT, MAIN, MODULE, TICK, complaint, mixed_job, run
 from slr import Frame
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 
 def text(sidelight, writer, *arguments):

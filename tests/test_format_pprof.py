@@ -11,7 +11,7 @@ import reports
 import slr
 from reports import training_job
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 
 @pytest.fixture

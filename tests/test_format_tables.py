@@ -7,6 +7,8 @@ import browser
 import reports
 from reports import mixed_job
 
+pytestmark = pytest.mark.parallel
+
 
 @pytest.mark.sanitized
 def test_csv(sidelight, tmp_path):

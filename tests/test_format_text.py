@@ -10,7 +10,7 @@ import slr
 from reports import LOAD, MAIN, as_raw, begin, training_job
 from slr import Frame
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 
 def test_raw_is_root_first_and_sorted(sidelight):

@@ -14,7 +14,7 @@ import reports
 import slr
 from reports import FIT, LOAD, LOAD_LATER, MAIN, MODULE, TICK, WAIT, begin, training_job
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 
 def speedscope(sidelight, writer, *arguments):
@@ -153,6 +153,7 @@ def shape(value):
 
 @pytest.mark.parametrize("options", [["-t"], ["--nolineno"]], ids=" ".join)
 @pytest.mark.parametrize("form", ["speedscope", "chrometrace"])
+@pytest.mark.serial
 def test_the_shape_is_py_spys(sidelight, program, tmp_path, form, options):
     output = tmp_path / "theirs.json"
     spin = "import time\nwhile time.process_time() < 0.3: pass"

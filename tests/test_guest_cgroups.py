@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.parallel
+
 FIRST, SECOND = (hashlib.sha256(name).hexdigest() for name in (b"first", b"second"))
 POD = "0d3c5e1a-7b52-4c8e-9f10-2a6b4d8e1c37"
 SLICE = "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod"

@@ -2,8 +2,12 @@
 
 import re
 
+import pytest
+
 import slr
 from test_event_engines import NO_PYTHON, in_function, names_of, total
+
+pytestmark = pytest.mark.parallel
 
 USER = 1000
 

@@ -6,6 +6,8 @@ import pytest
 
 from rigs.qemu import GuestError
 
+pytestmark = pytest.mark.parallel
+
 YAMA = "/proc/sys/kernel/yama/ptrace_scope"
 
 

@@ -7,6 +7,8 @@ import pytest
 import slr
 from harness import TARGETS, wait_for
 
+pytestmark = pytest.mark.parallel
+
 USER = 1000
 LAUNCHERS = {
     "run": ["run", "-r", 20, "-o", "."],

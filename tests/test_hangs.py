@@ -13,6 +13,8 @@ from harness import Recorder, call, count, started, wait_for
 from ranks import ALL_REDUCE, BACKWARD, FORWARD, READ, STILL_RUNNING, save
 from slr import NATIVE, RUNNING, Frame
 
+pytestmark = pytest.mark.parallel
+
 WORK = [(FORWARD, 5, RUNNING), (BACKWARD, 3, RUNNING), (ALL_REDUCE, 2, 0)]
 STOPPED = {None: STILL_RUNNING}
 
@@ -190,6 +192,7 @@ def recorded(sidelight, folder, jobs):
             recorder.finish()
 
 
+@pytest.mark.serial
 def test_a_real_slow_rank(sidelight, tmp_path):
     with (
         lockstep({0: "", 1: "slow", 2: ""}, 3) as jobs,
@@ -211,6 +214,7 @@ def test_a_real_slow_rank(sidelight, tmp_path):
     assert "barrier" in found["text"]
 
 
+@pytest.mark.serial
 def test_a_real_hung_rank(sidelight, tmp_path):
     with (
         lockstep({0: "", 1: "", 2: "hung"}, 4) as jobs,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import pytest
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 
 @dataclass

@@ -9,6 +9,8 @@ import pytest
 
 from test_help import output, read_helps
 
+pytestmark = pytest.mark.parallel
+
 PROMPT = b"ready> "
 
 # The command line, and what to type first. Each loads the script as --help tells users to.

@@ -16,7 +16,7 @@ import slr
 from reports import FORMATS, HOSTILE_TEXTS
 from slr import Frame
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 FORMULAS = ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", 'a",=1', "a;=1"]
 NAMES = [*HOSTILE_TEXTS, *FORMULAS]

@@ -15,7 +15,7 @@ from harness import call
 from reports import FORMATS, complaint, parse_raw, run
 from slr import Frame, varint
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 
 def convert(sidelight, data, *arguments, warnings=()):

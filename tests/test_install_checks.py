@@ -1,5 +1,6 @@
 """The project's own checks must be able to fail."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,9 @@ import sys
 import pytest
 
 from interpreters import ROOT
+from test_install import fake_program
+
+pytestmark = pytest.mark.parallel
 
 
 def check_includes(folder, files):
@@ -86,6 +90,39 @@ def test_a_missing_interpreter_is_a_failure_in_ci(run_suite, monkeypatch, tmp_pa
     result = run_suite("def test_it(): pass", ci=True)
     assert result.ret == pytest.ExitCode.USAGE_ERROR
     result.stderr.fnmatch_lines(["*CI needs Python 3.7, 3.8, *3.14t; run scripts/pythons.sh"])
+
+
+def test_the_two_parts_run_every_test_once_and_a_file_on_one_worker(run_suite, one_python):
+    source = (
+        "def test_plain(): pass\n"
+        "@pytest.mark.parallel\n@pytest.mark.parametrize('n', range(6))\ndef test_marked(n): pass\n"
+        "@pytest.mark.parallel\n@pytest.mark.serial\ndef test_excepted(): pass\n"
+    )
+    given = f"--python={one_python.path}"
+    result = run_suite(source, given, "-v", "--part=parallel", "-n2", "--dist=loadgroup")
+    result.assert_outcomes(passed=6)
+    assert len({line.split()[0] for line in result.outlines if "PASSED" in line}) == 1
+    run_suite(source, given, "--part=serial").assert_outcomes(passed=2, deselected=6)
+
+
+def test_a_failure_among_commands_run_together_fails_them_and_stops_none(tmp_path):
+    together, pipe = ROOT / "scripts/together.sh", tmp_path / "pipe"
+    os.mkfifo(pipe)
+    commands = [f"cat {pipe}", "exit 255", f"echo 'both at once' >{pipe}"]
+    done = subprocess.run([together, *commands], capture_output=True, text=True)
+    assert done.returncode != 0
+    assert (done.stdout, done.stderr) == ("both at once\n", "Failed: exit 255\n")
+    assert subprocess.run([together, "true", "true"]).returncode == 0
+
+
+@pytest.mark.parametrize("failing", ["parallel", "serial", "neither"])
+def test_a_failure_in_either_part_fails_the_whole(tmp_path, failing):
+    shutil.copytree(ROOT / "scripts", tmp_path / "scripts")
+    (tmp_path / "build/venv/bin").mkdir(parents=True)
+    script = f'echo "$*"; case "$*" in *"--part {failing}"*) exit 1; esac'
+    fake_program(tmp_path / "build/venv/bin/python", script)
+    done = subprocess.run([tmp_path / "scripts/pytest.sh"], capture_output=True, text=True)
+    assert (done.returncode == 0, done.stdout.count("--part")) == (failing == "neither", 2)
 
 
 def test_version_markers_deselect(run_suite, one_python):

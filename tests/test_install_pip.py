@@ -12,7 +12,7 @@ import pytest
 from interpreters import ROOT
 from test_install import output, path_without, run
 
-pytestmark = [pytest.mark.packaging, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.parallel, pytest.mark.packaging, pytest.mark.timeout(900)]
 
 # Halves the time of the builds whose executable only has to start.
 UNOPTIMISED = {**os.environ, "CFLAGS": "-O0 -fno-lto", "LDFLAGS": "-fno-lto"}
@@ -22,7 +22,8 @@ UNOPTIMISED = {**os.environ, "CFLAGS": "-O0 -fno-lto", "LDFLAGS": "-fno-lto"}
 def checkout(tmp_path_factory, program):
     """The working tree, uncommitted changes included, as a repository of its own."""
     folder = tmp_path_factory.mktemp("source") / "sidelight"
-    leave_out = shutil.ignore_patterns(".git", ".venv", "build", "dist", "node_modules")
+    changing = (".hypothesis", ".*_cache", "__pycache__", "pytest-cache-files-*")  # By other tests.
+    leave_out = shutil.ignore_patterns(".git", ".venv", "build", "dist", "node_modules", *changing)
     shutil.copytree(ROOT, folder, ignore=leave_out)
     git = [program("git"), "-C", folder, "-c", "user.name=test", "-c", "user.email=test@localhost"]
     for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):

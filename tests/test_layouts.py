@@ -9,6 +9,8 @@ import pytest
 
 from interpreters import ROOT
 
+pytestmark = pytest.mark.parallel
+
 TABLES = "src/runtime/python/layout_tables.c"
 
 

@@ -12,7 +12,7 @@ import slr
 from reports import FIT, FORMATS, LOAD, MAIN, MODULE, TICK, UNIX_NS, as_json, as_raw, complaint, run
 from slr import RUNNING, SECOND
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 LOADING = "<module> (train.py:30);load (train.py:14)"
 FITTING = "<module> (train.py:30);Model.fit (train.py:22)"

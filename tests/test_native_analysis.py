@@ -11,7 +11,7 @@ from harness import call
 from ranks import ALL_REDUCE, BACKWARD, FORWARD, STEP, STILL_RUNNING, own, save
 from slr import KERNEL, NATIVE, RUNNING, Frame
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 
 def native(name, file="", line=7):

@@ -21,6 +21,8 @@ import zstandard
 from dumps import dump
 from harness import TARGETS, Job, Recorder, call, children_of, wait_for
 
+pytestmark = pytest.mark.parallel
+
 SOURCES = TARGETS / "symbols"
 UNNAMED = "an offset"
 NAMES = ["hidden", "entry"]
@@ -482,6 +484,7 @@ def test_hundreds_of_damaged_libraries_and_few_descriptors(sidelight, build, vis
 
 
 @pytest.mark.sanitized
+@pytest.mark.serial
 def test_a_sleeper_is_named_again_once_a_large_library_has_been_read(
     sidelight, build, visiting, tmp_path
 ):

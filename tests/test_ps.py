@@ -10,6 +10,8 @@ import pytest
 import slr
 from harness import TARGETS, call, recorded_so_far, wait_for
 
+pytestmark = pytest.mark.parallel
+
 RESIDENT = TARGETS / "resident.py"
 POD = {"KUBERNETES_SERVICE_HOST": "kubernetes.invalid", "HOSTNAME": "web-0"}
 TASK = {
@@ -29,6 +31,7 @@ def test_the_runtime_and_its_version(sandbox, python):
     assert sandbox.ps("-p", pid)[pid]["runtime"] == f"python {version}"
 
 
+@pytest.mark.serial
 def test_an_unsupported_python_is_listed_with_the_reason(sandbox, old_python, one_python):
     old, new = (sandbox.pid(it, RESIDENT) for it in (old_python, one_python))
     rows = sandbox.ps()
@@ -65,6 +68,7 @@ def test_the_tree(sandbox, one_python):
     assert set(sandbox.ps("--rank", 5, "-s")) == {parent, worker}
 
 
+@pytest.mark.serial
 def test_cpu_and_memory(sandbox, one_python):
     code = "import os; b = b'x' * (100 << 20); print(os.getpid(), flush=True)\nwhile True: pass"
     busy, idle = sandbox.pid(one_python, "-c", code), sandbox.pid(one_python, RESIDENT)
@@ -104,6 +108,7 @@ def test_nothing_in_sight(sandbox):
         ({**POD, "POD_NAME": "real", "POD_NAMESPACE": "ml"}, {"pod": "real", "namespace": "ml"}),
     ],
 )
+@pytest.mark.serial
 def test_identity_becomes_labels(sandbox, one_python, variables, labels):
     around = sandbox.ps("-p", bare := sandbox.pid(one_python, RESIDENT))[bare]["labels"]
     pid = sandbox.pid(one_python, RESIDENT, **variables)
@@ -118,6 +123,7 @@ def test_identity_becomes_labels(sandbox, one_python, variables, labels):
 
 
 @pytest.mark.sanitized
+@pytest.mark.serial
 def test_a_recording_has_the_labels_that_its_processes_share(sidelight, one_python, tmp_path):
     work = shlex.join(
         [str(one_python.path), "-c", "import time\nwhile time.process_time() < 0.2: 0"]
@@ -144,6 +150,7 @@ def test_a_recording_has_the_labels_that_its_processes_share(sidelight, one_pyth
     assert sorted((it["rank"], it["step"]) for it in ranks) == [("0", "mine"), ("1", "mine")]
 
 
+@pytest.mark.serial
 def test_a_worker_with_a_bare_environment_is_its_parents(sandbox, one_python):
     code = "import subprocess, sys; subprocess.run([sys.executable, sys.argv[1]], env={})"
     worker = sandbox.pid(one_python, "-c", code, RESIDENT, **RANK)
@@ -154,6 +161,7 @@ def test_a_worker_with_a_bare_environment_is_its_parents(sandbox, one_python):
 
 
 @pytest.mark.sanitized
+@pytest.mark.serial
 def test_no_secret_is_shown_or_stored(sandbox, one_python, sidelight):
     secrets = {
         "AWS_SECRET_ACCESS_KEY": "hunter2",
@@ -267,6 +275,7 @@ def test_a_task_manager(sandbox, java, one_python):
         assert "samples only Python" in sandbox.call("dump", *target, status=1).stderr
 
 
+@pytest.mark.serial
 def test_the_job_does_not_choose_our_folder_or_leak_into_a_name(sandbox, one_python):
     sandbox.pid(one_python, RESIDENT, SLURM_JOB_ID="../..")
     sandbox.call("record", "-d", 0.01, "-o", "%j.txt")
@@ -274,6 +283,7 @@ def test_the_job_does_not_choose_our_folder_or_leak_into_a_name(sandbox, one_pyt
     assert {it.name for it in sandbox.folder.glob("*.txt")} == {"_._...txt", "true.txt"}
 
 
+@pytest.mark.serial
 def test_a_worker_that_we_may_not_read_is_reported(sandbox, one_python, program, sidelight):
     bare = [program("setpriv"), "--bounding-set=-all", "--inh-caps=-all"]
     code = (

@@ -13,7 +13,7 @@ import reports
 import slr
 from reports import FORMATS, LOAD, MAIN, as_raw, complaint, run
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 
 def in_three_blocks():
@@ -162,6 +162,7 @@ def test_altered_records_never_crash(sidelight, form):
     assert statuses == {0, 1}
 
 
+@pytest.mark.serial
 def test_both_readers_agree_on_a_real_recording(sidelight, one_python, tmp_path):
     job = "import time\nwhile time.process_time() < 0.3: pass"
     command = [sidelight, "run", "-o", tmp_path / "out", "--", one_python.path, "-c", job]

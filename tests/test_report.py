@@ -11,6 +11,8 @@ import reports
 import slr
 from reports import FORMATS, complaint, run
 
+pytestmark = pytest.mark.parallel
+
 
 @pytest.fixture
 def recording(tmp_path):

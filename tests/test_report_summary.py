@@ -11,7 +11,7 @@ import slr
 from reports import HOST, JOB, LOAD, MAIN, SHELL, as_json, as_raw, begin
 from slr import SECOND, Frame
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 
 def hot(function, file, line, own, total, hottest_line):

@@ -69,6 +69,7 @@ def test_sleepers_that_move_show_what_python_shows(sidelight, python, tmp_path):
         assert [stack for stack in history(recording, name) if stack not in places] == []
 
 
+@pytest.mark.parallel
 def test_a_sleeper_that_wakes_after_a_long_rest_is_seen(sidelight, one_python, tmp_path):
     with (
         started(one_python, "parked.py") as job,
@@ -102,6 +103,7 @@ def test_running_waiting_and_the_gil(sidelight, python, tmp_path, engine):
     assert recording.events_of("start")[0].attributes["engine"] == engine
 
 
+@pytest.mark.parallel
 def test_a_thread_can_wait_and_hold_the_gil(sidelight, python, tmp_path):
     def holders(so_far):
         return {s.names[-1] for s in so_far.samples if s.gil and not s.running and s.count > 5}
@@ -142,7 +144,8 @@ def test_a_finalizer_is_never_the_collectors_caller(sidelight, python, tmp_path)
     assert set(recording.stacks()) == {("<module>", "finalize", *marker, finalizer)}
 
 
-@pytest.mark.parametrize("activity", ["spin", "sleep"])
+@pytest.mark.parametrize("activity", ["spin", with_few("sleep")])
+@pytest.mark.parallel
 def test_ten_thousand_frames_are_whole(sidelight, python, tmp_path, activity):
     with started(python, "recursion.py", 10000, activity) as job:
         job.await_sleep(busy=activity == "spin")

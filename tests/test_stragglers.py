@@ -9,7 +9,7 @@ import reports
 from ranks import ALL_REDUCE, BACKWARD, FORWARD, MATMUL, READ, STEP, draws, library, own, save
 from slr import RUNNING
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 
 def stragglers(sidelight, *arguments):

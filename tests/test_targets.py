@@ -16,7 +16,7 @@ import slr
 from harness import PATIENCE, TARGETS, Recorder, children_of, state_of, wait_for
 from test_builds import shared_library
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 RESIDENT = TARGETS / "resident.py"
 STEP = {"SLURM_JOB_ID": 812, "SLURM_STEP_ID": 0}
@@ -51,6 +51,7 @@ def hear_pids(job, number):
     return [int(job.hear()) for _ in range(number)]
 
 
+@pytest.mark.serial
 def test_no_target_is_the_one_job_with_its_workers(sandbox, one_python):
     pids = hear_pids(sandbox.start(one_python, RESIDENT, WORKERS=2), 3)
     sandbox.start("sleep", "1000")
@@ -60,6 +61,7 @@ def test_no_target_is_the_one_job_with_its_workers(sandbox, one_python):
     assert set(map(int, re.findall(r"process (\d+):", result.stdout))) == set(pids)
 
 
+@pytest.mark.serial
 def test_a_lone_process_gets_no_frame_for_itself(sandbox, one_python):
     sandbox.pid(one_python, RESIDENT)
     result = sandbox.call("record", "-i", "-d", 0.2, "-f", "raw", "-o", "-")
@@ -85,6 +87,7 @@ def test_no_job_in_sight(sandbox, command):
     assert list(sandbox.folder.iterdir()) == [sandbox.sidelight]
 
 
+@pytest.mark.serial
 def test_every_form_works_on_every_command(sandbox, one_python, launcher):
     sandbox.pid(one_python, RESIDENT, "other")
     _, script = launcher("pyflyte-execute")
@@ -99,6 +102,7 @@ def test_every_form_works_on_every_command(sandbox, one_python, launcher):
 
 
 @pytest.mark.parametrize("command", ["dump", "ps"])
+@pytest.mark.serial
 def test_a_command_as_the_target(sandbox, one_python, command):
     code = "import os; print(os.getpid(), flush=True); input(); exit(3)"
     job = sandbox.background(
@@ -186,6 +190,7 @@ def test_a_launcher_that_is_run_as_a_module(sandbox, one_python, resident, tmp_p
     assert sandbox.dumped("-p", above) == {pid}
 
 
+@pytest.mark.serial
 def test_a_process_that_two_pids_lead_to_is_taken_once(sandbox, resident):
     above, pid = hear_pids(sandbox.start("sh", "-c", f"echo $$; {resident}; true"), 2)
     for other in above, pid:
@@ -332,6 +337,7 @@ def test_a_cgroup_by_folder_or_by_path(cgroup, sandbox, resident):
     sandbox.call("dump", "--cgroup", f"{path}/inn", status=1)
 
 
+@pytest.mark.serial
 def test_wait_lets_us_start_first(sandbox, one_python):
     recorder = sandbox.background("record", "--wait", "-o", "%j-%r.json")
     assert recorder.hear() == "sidelight: waiting for a Python or Java job"
@@ -371,6 +377,7 @@ def test_wait_follows_a_script_that_becomes_the_job(sandbox, resident):
     assert dump.wait(PATIENCE) == 0
 
 
+@pytest.mark.serial
 def test_a_refusal_that_may_hide_the_job_is_told(sandbox, one_python, sidelight):
     code = "import ctypes, os; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); print(os.getpid()); input()"
     pid = sandbox.pid(one_python, "-uc", code, RANK=0)  # That is PR_SET_DUMPABLE.
@@ -382,6 +389,7 @@ def test_a_refusal_that_may_hide_the_job_is_told(sandbox, one_python, sidelight)
     assert f"found no Python or Java job with rank 0; {cause}" in dump.hear()
 
 
+@pytest.mark.serial
 def test_waiting_ends(sandbox):
     assert "after waiting 0.1 s: found no" in sandbox.call("dump", "--wait=0.1", status=1).stderr
     assert (
@@ -404,6 +412,7 @@ def test_waiting_ends(sandbox):
 
 
 @pytest.mark.parametrize("engine", ["preempt", "read"])
+@pytest.mark.serial
 def test_a_reused_pid_is_not_the_old_process(sandbox, engine):
     """The twin has the same parent, program, addresses and random bytes."""
     job = sandbox.start(sys.executable, TARGETS / "reused_pid.py")

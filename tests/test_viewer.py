@@ -15,6 +15,8 @@ import slr
 from report_page import box_at, expect_colour, expect_painted, point, rows_of, table
 from reports import DECODE, FIT, LOAD, MAIN, MODULE, training_job
 
+pytestmark = pytest.mark.parallel
+
 KINDS = ["own", "library", "native", "kernel", "java"]
 SOURCE = (
     "def load(path):\n\ttext = read(path)\n\trows = decode(text)  # </script>\x1b\n\treturn [*rows]"

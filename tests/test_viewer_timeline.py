@@ -10,6 +10,8 @@ from report_page import box_at, expect_colour, rows_of, table
 from reports import FIT, JOB, LOAD, MAIN, MODULE, TICK, training_job
 from slr import RUNNING, SECOND
 
+pytestmark = pytest.mark.parallel
+
 
 def at(page, across, selector=".pinned .plot"):
     box = page.locator(selector).first.bounding_box()

@@ -1,17 +1,16 @@
 /* Passes records on with tables of their own, which hold only the names that those records use. */
 #pragma once
 
+#include "profile/copier.h"
 #include "profile/records.h"
 
-typedef VECTOR(uint32_t) excerpt_ids;
-
+/* It refers to itself, so it stays where it was initialised. */
 struct excerpt {
     const struct tables *from;
     const char *dropped_event; /* A kind, or NULL. */
     struct tables tables;
     struct sink sink;
-    excerpt_ids stacks, labels; /* By the id in `from`; 0 until copied. */
-    excerpt_ids path;
+    struct copier copier;
 };
 
 void excerpt_init(struct excerpt *excerpt, const struct tables *from, const char *dropped_event);

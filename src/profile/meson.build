@@ -1,4 +1,5 @@
 sources += files(
+  'copier.c',
   'excerpt.c',
   'python_paths.c',
   'slr_reader.c',

@@ -24,6 +24,9 @@ STRING, FRAME, STACK, LABELS, SAMPLE, COUNTER, EVENT = range(1, 8)
 MARKER, PYTHON, NATIVE, KERNEL, JAVA = range(5)
 LIBRARY, INLINED = 1, 2
 RUNNING, GIL, QUEUED, TASK = 1, 2, 4, 8
+ALLOCATED, FREED, TEMPORARY, UNTOUCHED, UNTOUCHED_FREED = range(3, 8)
+BRIEF, AT_END, ESTIMATED, UNCOUNTED, EARLIER = 16, 32, 64, 128, 1 << 15
+SIZE_SHIFT = 9
 
 MILLISECOND = 10**6
 SECOND = 10**9
@@ -83,6 +86,15 @@ class Recording:
             if sample.flags & flags == flags:
                 counts[sample.names] += sample.count
         return counts
+
+    def alive(self, time=None):
+        """The bytes allocated and not freed, by stack: at `time`, or else as `leaks` has them."""
+        sizes = Counter()
+        for it in self.samples:
+            counts = not it.flags & AT_END if time is None else it.time + it.duration <= time
+            if it.metric in (ALLOCATED, FREED) and counts and not it.flags & BRIEF:
+                sizes[it.stack] += it.weight if it.metric == ALLOCATED else -it.weight
+        return +sizes
 
     def lost(self):
         counts = Counter()
@@ -201,6 +213,36 @@ class Writer:
         assert not more
         ids = self.labels(labels), self.stack(stack)
         self.timed(SAMPLE, time, *ids, metric, flags, count, weight, duration)
+
+    def allocations(self, time, stack, size, labels=None, count=1, **fate):
+        """`count` blocks of `size` bytes, made at `time`. They stay alive unless they are `freed`
+        at a time, or their process `ended` at one. `untouched` bytes of them are never resident.
+        They may be `temporary` or `estimated`, and have another `allocator` than malloc."""
+        freed, ended = fate.pop("freed", None), fate.pop("ended", None)
+        untouched, temporary = fate.pop("untouched", 0), fate.pop("temporary", False)
+        flags = size.bit_length() << SIZE_SHIFT | ESTIMATED * fate.pop("estimated", False)
+        labels = {**(labels or {}), "allocator": fate.pop("allocator", "malloc")}
+        assert not fate
+
+        def add(metric, weight, at=time, more=0, duration=0):
+            fields = {"metric": metric, "weight": weight, "duration": duration}
+            self.sample(at, stack, labels, flags | more, count, **fields)
+
+        if temporary:
+            add(TEMPORARY, size * count)
+        if temporary or freed == time:
+            add(ALLOCATED, size * count, more=BRIEF)
+            return
+        for made, gone, weight in (
+            (ALLOCATED, FREED, size * count),
+            (UNTOUCHED, UNTOUCHED_FREED, untouched),
+        ):
+            if weight:
+                add(made, weight)
+            if weight and freed is not None:
+                add(gone, weight, duration=freed - time)
+            elif weight and ended is not None:
+                add(gone, weight, ended, AT_END)
 
     def counter(self, time, name, value, labels=None):
         self.timed(COUNTER, time, zigzag(value), self.labels(labels), self.string(name))

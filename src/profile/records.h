@@ -14,6 +14,12 @@ enum metric {
     METRIC_TIME = 0,   /* Nanoseconds of a thread's or a task's life. */
     METRIC_EVENT = 1,  /* Occurrences of the event that the label `event` names. */
     METRIC_GROWTH = 2, /* Bytes of resident memory gained. */
+    /* Sums of allocations, in bytes. `time` is when they were made. */
+    METRIC_ALLOCATED = 3,
+    METRIC_FREED = 4,     /* At `time + duration`. */
+    METRIC_TEMPORARY = 5, /* The part of METRIC_ALLOCATED that was freed almost at once. */
+    METRIC_UNTOUCHED = 6, /* The part of it that never became resident. */
+    METRIC_UNTOUCHED_FREED = 7,
 };
 
 /* The values are stored in recordings. */
@@ -24,6 +30,19 @@ enum sample_flag {
     SAMPLE_TASK = 1 << 3,    /* A suspended asyncio task, not a thread. */
     /* From another tool's file, which gave one amount and no time for each observation. */
     SAMPLE_SUMMED = 1 << 8,
+
+    /* Of allocations. */
+    SAMPLE_BRIEF = 1 << 4,     /* Freed within the same step of time, so never counted as alive. */
+    SAMPLE_AT_END = 1 << 5,    /* Not freed, but gone with the process at `time`. */
+    SAMPLE_ESTIMATED = 1 << 6, /* Scaled up from samples. */
+    SAMPLE_UNCOUNTED = 1 << 7, /* Parts of allocations: read `count` as 0. */
+    SAMPLE_EARLIER = 1 << 15,  /* Made before time 0, in a recording that was cut. */
+};
+
+/* Six bits of an allocation's flags hold the length of its size in bits. */
+enum {
+    SAMPLE_SIZE_SHIFT = 9,
+    SAMPLE_SIZE_CLASSES = 64,
 };
 
 /* `count` consecutive observations of one thread that were all alike. */
@@ -73,12 +92,14 @@ struct sink {
 #define LABEL_THREAD "thread"       /* Its name, if it has one. */
 #define LABEL_WAIT "wait"           /* Of one sample: why its thread was not running, if known. */
 #define LABEL_EVENT "event"         /* Of an event sample: what it counts. */
+#define LABEL_ALLOCATOR "allocator" /* Of allocations: malloc, mmap and so on. */
 #define LABEL_TASK                                                                                 \
     "asyncio_task" /* Of an asyncio task: a small number, which passes on when it ends. */
 
 /* Counters. Each value of a `lost.` counter adds to the earlier ones; the others replace them. */
 #define COUNTER_LOST_PREFIX "lost."       /* And the reason: samples that were due but not kept. */
 #define COUNTER_CPU "cpu_ns"              /* A process's CPU time since we began to follow it. */
+#define COUNTER_HEAP "heap_bytes"         /* A process's live allocations. */
 #define COUNTER_PEAK_RSS "peak_rss_bytes" /* A process's highest resident size. */
 
 /*
@@ -94,6 +115,8 @@ struct sink {
  */
 #define EVENT_PROCESS "process"
 #define EVENT_PROCESS_END "process_end"
+/* mean_bytes (between samples; 0 if all are recorded). A process's allocations are followed. */
+#define EVENT_ALLOCATIONS "allocations"
 /* kind (exited, signaled, running); exit_code or signal, if known. Without one, the recording was
  * cut short. */
 #define EVENT_OUTCOME "outcome"

@@ -1,5 +1,6 @@
 """`run`, and what it shares with the other commands that launch a job."""
 
+import itertools
 import json
 import os
 import pty
@@ -12,7 +13,7 @@ import sys
 import pytest
 
 import slr
-from harness import PATIENCE, Job, call, recorded_so_far, state_of, wait_for
+from harness import PATIENCE, Job, call, children_of, recorded_so_far, state_of, wait_for
 
 WORK = "import time\ndef work():\n    while time.process_time() < 0.3: pass\nwork()\n"
 LAUNCHERS = [("run", "-o", "out"), ("record", "-o", "out.svg"), ("top",)]
@@ -207,11 +208,45 @@ def test_placeholders_in_the_folders_name(sidelight, tmp_path):
     assert (tmp_path / f"{os.uname().nodename}/812/5-{run.pid}-100%-%x/profile.slr").exists()
 
 
+def summary_once_cut_short(sidelight, folder):
+    """A recorder takes a moment to die."""
+
+    def summary():
+        found = json.loads(call(sidelight, "report", folder, "-f", "json").stdout)
+        return found["outcome"]["kind"] == "cut_short" and found
+
+    return wait_for(summary, "the recording to lose its writer")
+
+
 def test_the_recording_opens_after_everything_is_killed(sidelight, one_python, tmp_path):
     code = "def work():\n    while True: pass\nwork()"
     with Job(sidelight, "run", "-o", tmp_path, "--", one_python, "-c", code):
         path = tmp_path / "profile.slr"
         wait_for(lambda: ("<module>", "work") in recorded_so_far(path).stacks(slr.RUNNING))
-    summary = json.loads(call(sidelight, "report", tmp_path, "-f", "json").stdout)
-    assert summary["outcome"]["kind"] == "cut_short"
+        so_far = call(sidelight, "report", tmp_path)
+        assert "still running, and being recorded" in so_far.stdout
+        assert so_far.stderr == ""
+    summary = summary_once_cut_short(sidelight, tmp_path)
     assert "work" in [row["function"] for row in summary["hot"]]
+
+
+def test_a_recorder_that_dies_alone_is_not_taken_to_live(sidelight, tmp_path):
+    with Job(sidelight, "run", "-o", tmp_path, "--", "cat", stderr=subprocess.DEVNULL) as run:
+        wait_for(lambda: recorded_so_far(tmp_path / "profile.slr").events_of("process"))
+        os.kill(*children_of(run.pid), signal.SIGKILL)
+        summary_once_cut_short(sidelight, tmp_path)
+        assert run.ask("alive") == "alive"
+
+
+@pytest.mark.parametrize("rate", [100, 0.1])
+def test_the_file_shows_the_time_reached_though_all_sleep(sidelight, one_python, tmp_path, rate):
+    """Delays only widen the gaps, so the narrowest says how often the recorder means to write."""
+    code = "import threading as t\nfor _ in range(9): t.Thread(target=t.Event().wait).start()"
+
+    def has_close_marks():
+        counters = recorded_so_far(tmp_path / "profile.slr").counters
+        marks = [it.time for it in counters if it.name == "alive"]
+        return any(b - a < 50 * slr.MILLISECOND for a, b in itertools.pairwise(marks))
+
+    with Job(sidelight, "run", "-r", rate, "-o", tmp_path, "--", one_python, "-c", code):
+        wait_for(has_close_marks, "two marks within 50 ms")

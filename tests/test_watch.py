@@ -91,6 +91,7 @@ def test_sigusr2_gives_reports_and_sampling_goes_on(sidelight, one_python, tmp_p
         with watching(sidelight, tmp_path, "-p", job.pid) as watch:
             watch.send_signal(signal.SIGUSR2)
             wait_for((tmp_path / "summary.json").exists, "the summary")
+            assert summary_in(tmp_path)["outcome"]["kind"] == "running"
             assert (tmp_path / "report.html").read_text().rstrip().endswith("</html>")
             job.tell()
             await_function(tmp_path, "in_child")

@@ -8,6 +8,7 @@ struct outcome {
     int64_t exit_code, signal; /* Or NOT_MEASURED. */
     const char *who;           /* In a merge, such as "ranks 0-4,6"; else NULL. */
     size_t count;              /* Of the parts that ended so. */
+    bool is_growing;           /* It is `running` because the recording is still being written. */
 };
 
 /* The strings belong to the tables. */

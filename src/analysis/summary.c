@@ -127,6 +127,7 @@ static void add_outcome(struct part *part, const struct tables *tables, labels_i
         .kind = kind,
         .exit_code = tables_number_label(tables, attributes, "exit_code", NOT_MEASURED),
         .signal = tables_number_label(tables, attributes, "signal", NOT_MEASURED),
+        .is_growing = tables_label(tables, attributes, "growing") != NULL,
     };
 }
 

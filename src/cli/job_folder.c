@@ -12,6 +12,7 @@
 #include "cli/arguments.h"
 #include "cli/message.h"
 #include "cli/output_name.h"
+#include "profile/slr_lock.h"
 
 const struct option_spec option_folder = {
     "output", 'o', "DIR",
@@ -38,7 +39,7 @@ bool job_folder_parse(struct job_folder *folder, const struct arguments *argumen
     struct recorder_options *options = &folder->sampling.recorder;
     options->subprocesses = options->heading.waiting = true;
     options->wishes.native_if_free = options->wishes.kernel_if_free = true;
-    options->wishes.keeps_time = true;
+    options->wishes.keeps_time = options->keeps_current = true;
     options->keeps_source = !arguments_count(arguments, &option_no_source);
     return true;
 }
@@ -153,6 +154,7 @@ bool job_folder_conclude(const struct job_folder *folder, struct session **sessi
                          struct error *error)
 {
     session_destroy(session);
+    slr_unlock(folder->recording);
     malloc_trim(0);
     return job_folder_report(folder, error);
 }

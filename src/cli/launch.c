@@ -71,6 +71,8 @@ _Noreturn static void run_recorder(const struct launch_plan *plan, pid_t supervi
         _exit(EXIT_FAILED);
     if (keeper == 0) {
         scope_close(&gate[1]);
+        if (options->recording)
+            scope_close(options->recording);
         keeper_run(plan, started[1], gate[0]);
     }
     close(keeper_pipe[1]);
@@ -152,6 +154,8 @@ int launch_run(const struct launch_options *options,
     int status = -1;
     if (recorder > 0) {
         close(keeper_pipe[1]);
+        if (options->recording)
+            scope_close(options->recording);
         status = supervisor_run(&plan, recorder, keeper_pipe[0]);
     }
     if (status < 0) {

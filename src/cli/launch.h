@@ -20,6 +20,7 @@ struct launch_options {
     bool signals_stop_recorder; /* SIGINT, SIGTERM and SIGHUP go to the recorder as well. */
     int captured_output;        /* If not -1: the job's stdout and stderr, shown when it ends. */
     bool reads_no_memory;       /* So a job whose memory is closed to us needs no warning. */
+    int *recording;             /* May be NULL. A descriptor for the recorder alone to keep. */
 
     /* May be NULL. Called in the recorder, while the job waits to call exec. */
     void (*before_exec)(void *context, pid_t job);

@@ -246,7 +246,8 @@ static int run_record(const struct arguments *arguments)
         if ((captures && captured < 0) || !sampling_check_engine(&record.sampling, &error) ||
             !open_output(&record, &error))
             return sampling_failure(&record.sampling, &error);
-        return launch_run(&(struct launch_options){record.sampling.targets.program, true, captured},
+        return launch_run(&(struct launch_options){record.sampling.targets.program, true, captured,
+                                                   .recording = &record.recording},
                           record_launched, &record);
     }
     SCOPED(session_destroy)

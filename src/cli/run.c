@@ -47,7 +47,8 @@ static int run_run(const struct arguments *arguments)
         message_print("warning: the job runs unprofiled: %s", error.message);
         return launch_unprofiled(program);
     }
-    struct launch_options options = {.program = program, .captured_output = -1};
+    struct launch_options options = {
+        .program = program, .captured_output = -1, .recording = &folder.recording};
     return launch_run(&options, record_job, &folder);
 }
 

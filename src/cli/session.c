@@ -12,6 +12,7 @@
 #include "base/heap.h"
 #include "base/scope.h"
 #include "cli/message.h"
+#include "profile/slr_lock.h"
 #include "target/exit_watch.h"
 #include "target/sight.h"
 
@@ -129,6 +130,9 @@ bool session_start_file(struct session *session, int descriptor, const char *nam
     session->writer = slr_writer_create(descriptor, name, &session->recorder.tables, error);
     if (!session->writer)
         return error_advise(error, "free some space, or choose another path with -o");
+    /* One that we may only write is another program's, which would keep the lock after us. */
+    if ((fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_RDWR && strcmp(name, "-") != 0)
+        slr_lock(descriptor);
     struct recorder_output output = {slr_writer_sink(session->writer), flush_file,
                                      end_file_segment};
     return session_start(session, output, error);

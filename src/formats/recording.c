@@ -10,6 +10,7 @@
 #include "base/scope.h"
 #include "formats/import/import.h"
 #include "formats/overlap.h"
+#include "profile/slr_lock.h"
 
 int recording_open_input(const struct recording_input *input, struct error *error)
 {
@@ -43,13 +44,20 @@ static bool read_input(struct recording *recording, struct recording_input *inpu
     bool aligned = merge->unix_time >= 0 && input->unix_time >= 0;
     struct merge_input changes = {input->label,
                                   aligned ? (uint64_t)(input->unix_time - merge->unix_time) : 0};
-    struct slr_progress progress = {report_progress, recording, .limit = input->length};
+    /* Asked first: a writer that ends after this has left its outcome, or was alive just now. */
+    if (!input->length)
+        input->is_growing = slr_is_locked(descriptor);
+    struct slr_progress progress = {report_progress, recording, .limit = input->length,
+                                    .is_growing = input->is_growing};
     if (!import_read(descriptor, input->name, merge->tables, merge_begin(merge, changes, sink),
                      &progress, input->length ? NULL : &recording->warnings, error))
         return false;
     if (input->length && progress.bytes_read != input->length)
         return error_set(error, "cannot read %s: it was rewritten meanwhile; try again",
                          input->name);
+    /* --max-size may put another file in its place before we read it again. */
+    if (input->is_growing && input->descriptor < 0)
+        input->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, 3);
     input->length = progress.bytes_read;
     input->torn |= progress.torn;
     recording->bytes_passed += progress.bytes_read;

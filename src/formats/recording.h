@@ -17,6 +17,7 @@ struct recording_input {
     /* Set by recording_load. */
     uint64_t length; /* Of the whole blocks. What is appended later is never read. */
     bool torn;
+    bool is_growing; /* Its writer was alive. It then gets a `descriptor`, if it had none. */
     bool left_out;
     char *failure;     /* Why it is, or NULL if only because it would count twice. */
     char *label;       /* Its name, made unique. NULL if it is the only one. */

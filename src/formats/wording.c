@@ -81,7 +81,8 @@ void wording_add_outcome(struct buffer *out, const struct outcome *outcome)
         buffer_add_string(out, "killed by ");
         add_signal(out, outcome->signal);
     } else if (strcmp(outcome->kind, "running") == 0) {
-        buffer_add_string(out, "still running when sampling stopped");
+        buffer_add_string(out, outcome->is_growing ? "still running, and being recorded"
+                                                   : "still running when sampling stopped");
     } else if (strcmp(outcome->kind, "cut_short") == 0) {
         buffer_add_string(out, "unknown: the recording was cut short");
     } else {

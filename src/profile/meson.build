@@ -2,6 +2,7 @@ sources += files(
   'copier.c',
   'excerpt.c',
   'python_paths.c',
+  'slr_lock.c',
   'slr_reader.c',
   'slr_writer.c',
   'stack_index.c',

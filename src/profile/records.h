@@ -97,9 +97,10 @@ struct sink {
     "asyncio_task" /* Of an asyncio task: a small number, which passes on when it ends. */
 
 /* Counters. Each value of a `lost.` counter adds to the earlier ones; the others replace them. */
-#define COUNTER_LOST_PREFIX "lost."       /* And the reason: samples that were due but not kept. */
-#define COUNTER_CPU "cpu_ns"              /* A process's CPU time since we began to follow it. */
-#define COUNTER_HEAP "heap_bytes"         /* A process's live allocations. */
+#define COUNTER_LOST_PREFIX "lost." /* And the reason: samples that were due but not kept. */
+#define COUNTER_CPU "cpu_ns"        /* A process's CPU time since we began to follow it. */
+#define COUNTER_HEAP "heap_bytes"   /* A process's live allocations. */
+#define COUNTER_ALIVE "alive" /* 1: the recorder has got this far, with nothing else to say. */
 #define COUNTER_PEAK_RSS "peak_rss_bytes" /* A process's highest resident size. */
 
 /*
@@ -118,7 +119,7 @@ struct sink {
 /* mean_bytes (between samples; 0 if all are recorded). A process's allocations are followed. */
 #define EVENT_ALLOCATIONS "allocations"
 /* kind (exited, signaled, running); exit_code or signal, if known. Without one, the recording was
- * cut short. */
+ * cut short. growing (1) is on the one that a reader supplies while the writer lives. */
 #define EVENT_OUTCOME "outcome"
 #define OUTCOME_UNKNOWN "unknown" /* The kind for another tool's file. */
 /* kind; text: one sentence on what the recording lacks or what the reader should know. */

@@ -22,6 +22,10 @@ struct decoder {
     translation strings, frames, stacks, labels;
     translation label_counts; /* By the segment's ids. */
     uint64_t time;
+
+    labels_id labels_of_start;
+    uint64_t latest_time;
+    bool has_outcome;
 };
 
 static void decoder_deinit(struct decoder *decoder)
@@ -63,6 +67,7 @@ static uint64_t next_time(struct decoder *decoder, struct reader *fields)
 {
     decoder->time += (uint64_t)reader_signed_varint(fields);
     fields->failed |= decoder->time > INT64_MAX;
+    decoder->latest_time = MAX(decoder->latest_time, decoder->time);
     return decoder->time;
 }
 
@@ -135,7 +140,22 @@ static void decode_event(struct decoder *decoder, struct reader *fields)
     event.labels = next_id(fields, &decoder->labels);
     event.kind = next_id(fields, &decoder->strings);
     event.attributes = next_id(fields, &decoder->labels);
+    const char *kind = tables_string(decoder->tables, event.kind);
+    if (strcmp(kind, EVENT_START) == 0)
+        decoder->labels_of_start = event.labels;
+    decoder->has_outcome |= strcmp(kind, EVENT_OUTCOME) == 0;
     if (!fields->failed && decoder->sink.event)
+        decoder->sink.event(decoder->sink.context, &event);
+}
+
+static void send_outcome_so_far(struct decoder *decoder)
+{
+    struct tables *tables = decoder->tables;
+    labels_id attributes = tables_add_label(tables, 0, "kind", "running");
+    struct event event = {decoder->latest_time, decoder->labels_of_start,
+                          tables_add_number_label(tables, attributes, "growing", 1),
+                          tables_add_string(tables, EVENT_OUTCOME)};
+    if (!decoder->has_outcome && decoder->sink.event)
         decoder->sink.event(decoder->sink.context, &event);
 }
 
@@ -275,6 +295,8 @@ bool slr_read(int descriptor, const char *name, struct tables *tables, struct si
     }
     if (result == BLOCK_UNREADABLE)
         return error_set_errno(error, errno, "cannot read %s", name);
-    progress->torn = result == BLOCK_TORN;
+    progress->torn = result == BLOCK_TORN && !progress->is_growing;
+    if (progress->is_growing)
+        send_outcome_so_far(&decoder);
     return true;
 }

@@ -12,6 +12,7 @@
 
 enum {
     NOTE_LIMIT = 32,
+    FEW_THREADS = 4,
     EAGER_NAME_LOOKS = 8, /* A thread gets its name just after it starts. */
 };
 
@@ -152,6 +153,9 @@ void journal_turn_sample(struct journal *journal, struct journal_thread *thread,
         journal->sink.sample(journal->sink.context, &sample);
         journal->kept += count;
     }
+    thread->is_saved = next.kind == thread->open.kind && next.stack == thread->open.stack &&
+                       next.flags == thread->open.flags && next.wait == thread->open.wait &&
+                       (count || thread->is_saved);
     journal->open_count += (next.kind == OBSERVED_STACK) - (thread->open.kind == OBSERVED_STACK);
     thread->open = next;
     thread->first_tick = journal->ticks;
@@ -260,9 +264,12 @@ static void count_subject(struct journal *journal, struct subject *subject, uint
     write_counter(journal, now, subject->journal.labels, COUNTER_CPU,
                   cpu_time - MIN(before, cpu_time));
     int64_t kibibytes = 0;
-    if (proc_read_status(subject->process.directory, "status", "VmHWM", &kibibytes))
-        write_counter(journal, now, subject->journal.labels, COUNTER_PEAK_RSS,
-                      (uint64_t)kibibytes * KIB);
+    if (!proc_read_status(subject->process.directory, "status", "VmHWM", &kibibytes) ||
+        (uint64_t)kibibytes == subject->journal.counted_peak)
+        return;
+    subject->journal.counted_peak = (uint64_t)kibibytes;
+    write_counter(journal, now, subject->journal.labels, COUNTER_PEAK_RSS,
+                  (uint64_t)kibibytes * KIB);
 }
 
 static void count_losses(struct journal *journal, uint64_t now)
@@ -306,10 +313,44 @@ static void follow_subject(struct journal *journal, struct subject *subject, uin
     }
 }
 
+void journal_checkpoint(struct journal *journal, struct family *family, uint64_t now)
+{
+    uint64_t kept = journal->kept;
+    bool takes_all = journal->open_count <= FEW_THREADS;
+    VECTOR_EACH (subject, &family->subjects) {
+        if (!(*subject)->journal.described_at || (*subject)->state == SUBJECT_ENDED)
+            continue;
+        VECTOR_EACH (item, &(*subject)->sampled) {
+            struct journal_thread *thread = &(*item)->journal;
+            write_timed(journal, thread);
+            bool sleeps = !(thread->open.flags & (SAMPLE_RUNNING | SAMPLE_QUEUED));
+            if (thread->open.kind == OBSERVED_STACK && (takes_all || !sleeps || !thread->is_saved))
+                journal_turn_sample(journal, thread, thread->open, now);
+        }
+        count_subject(journal, *subject, journal->last_tick);
+    }
+    count_losses(journal, now);
+    journal->resumes = true;
+    /* A reader learns from the last record how far we got. */
+    if (journal->kept == kept || now - journal->last_tick > MILLISECOND)
+        write_counter(journal, now, journal->labels, COUNTER_ALIVE, 1);
+}
+
+static void resume_samples(struct journal *journal, struct family *family, uint64_t now)
+{
+    VECTOR_EACH (subject, &family->subjects)
+        VECTOR_EACH (thread, &(*subject)->sampled)
+            if ((*thread)->journal.first_tick == journal->ticks)
+                (*thread)->journal.first_time = now;
+    journal->resumes = false;
+}
+
 void journal_tick(struct journal *journal, struct family *family, uint64_t now, uint64_t skipped,
                   enum journal_cut cut)
 {
     uint64_t open_before = journal->open_count;
+    if (journal->resumes)
+        resume_samples(journal, family, now);
     VECTOR_EACH (item, &family->subjects) {
         struct subject *subject = *item;
         follow_subject(journal, subject, now);

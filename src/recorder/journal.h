@@ -47,6 +47,7 @@ struct journal {
     uint64_t open_count;       /* The samples that each tick is worth at present. */
     uint64_t unwritten_losses[LOSS_REASONS];
     uint64_t kept, lost;
+    bool resumes;     /* A checkpoint has left samples that begin with the next tick. */
     struct map notes; /* Hashes of those written. */
 };
 
@@ -67,6 +68,12 @@ enum journal_cut {
 /* Takes in a look at the family and the observations that followed, after `skipped` ticks. */
 void journal_tick(struct journal *journal, struct family *family, uint64_t now, uint64_t skipped,
                   enum journal_cut cut);
+
+/*
+ * Between ticks: writes what is open, up to the last tick, and the counters. Where many threads
+ * sleep, those that have been written in the same place before are left for the next CUT_ALL.
+ */
+void journal_checkpoint(struct journal *journal, struct family *family, uint64_t now);
 
 /* Writes the open sample, which ends with the last tick, and opens `next` with the one at `now`. */
 void journal_turn_sample(struct journal *journal, struct journal_thread *thread,

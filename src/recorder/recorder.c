@@ -10,6 +10,9 @@
 #define FLUSH_INTERVAL (200 * MILLISECOND)
 #define SLEEPER_FLUSH_INTERVAL SECOND
 
+/* The same with `keeps_current`. It leaves room for a late tick within 50 ms. */
+#define LONGEST_LAG (35 * MILLISECOND)
+
 /* Shorter than any kernel's default, so that we tick on time on a busy machine. */
 #define RECORDER_SLICE (500 * MICROSECOND)
 
@@ -175,6 +178,20 @@ static uint64_t wait_until(struct recorder *recorder, uint64_t due, uint64_t now
     return now;
 }
 
+/* Flushes before a sleep rather than after it, and only if it would otherwise end too late. */
+static bool keep_current(struct recorder *recorder, uint64_t due, struct error *error)
+{
+    while (due > recorder->saved_until + LONGEST_LAG && !atomic_load(&recorder->stopping)) {
+        uint64_t now = recorder->saved_until = clock_now();
+        journal_checkpoint(&recorder->journal, &recorder->family, now);
+        if (!flush(recorder, error))
+            return false;
+        if (due > now + LONGEST_LAG)
+            wait_until(recorder, now + LONGEST_LAG, now);
+    }
+    return true;
+}
+
 static enum recorder_end sample(struct recorder *recorder, struct sampler *sampler,
                                 struct error *error)
 {
@@ -189,7 +206,10 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
         struct tick tick = ticker_next(&ticker, now);
         bool rests = journal->interval < RESTING_INTERVAL && sampler_may_rest(sampler, now);
         tick.due = rests ? MAX(tick.due, journal->last_tick + RESTING_INTERVAL) : tick.due;
-        now = wait_until(recorder, MIN(tick.due, end), now);
+        bool keeps_current = recorder->options.keeps_current;
+        if (keeps_current && !keep_current(recorder, MAX(tick.due, now), error))
+            return RECORDER_FAILED;
+        now = wait_until(recorder, MIN(tick.due, end), keeps_current ? clock_now() : now);
         if (rests)
             ticker = ticker_start(now, journal->interval);
         if (atomic_load(&recorder->stopping))
@@ -214,10 +234,12 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
             continue;
 
         note_fallback(recorder, sampler, now);
-        if (!flush(recorder, error))
+        if (!keeps_current && !flush(recorder, error))
             return RECORDER_FAILED;
         uint64_t live_interval = recorder->output.live_interval;
-        flush_due = now + (live_interval ? live_interval : FLUSH_INTERVAL);
+        flush_due = now + (live_interval   ? live_interval
+                           : keeps_current ? SLEEPER_FLUSH_INTERVAL
+                                           : FLUSH_INTERVAL);
         if (cut == CUT_ALL && !live_interval)
             sleepers_due = now + SLEEPER_FLUSH_INTERVAL;
     }

@@ -23,7 +23,8 @@ struct recorder_options {
     uint64_t duration; /* 0 for no limit. */
     bool subprocesses;
     bool keeps_source;
-    bool tasks; /* Sample suspended asyncio tasks too. */
+    bool keeps_current; /* The output is never far behind, since we may be killed at any time. */
+    bool tasks;         /* Sample suspended asyncio tasks too. */
 };
 
 enum recorder_end {
@@ -44,6 +45,7 @@ struct recorder {
     struct sources sources;
     struct recorder_output output;
     size_t segment_limit;
+    uint64_t saved_until; /* With `keeps_current`: the output has all from before this time. */
     struct error warning; /* After recorder_run: why some threads had no events, or empty. */
 
     /* For other threads. */

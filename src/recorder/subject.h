@@ -54,6 +54,7 @@ struct subject_thread {
         uint64_t last_event_time;
         uint32_t name_looks;
         bool name_is_due, is_named;
+        bool is_saved; /* A sample like `open` has just been written. */
     } journal;
 };
 
@@ -86,7 +87,7 @@ struct subject {
         labels_id labels;
         uint32_t descriptions;
         bool was_there;
-        uint64_t described_at, counted_cpu_time;
+        uint64_t described_at, counted_cpu_time, counted_peak;
     } journal;
     struct subject_tasks *tasks;   /* For tasks.h; NULL until it has looked. */
     struct subject_limits *limits; /* For waits.h; NULL until a thread has waited for a CPU. */

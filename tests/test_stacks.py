@@ -188,6 +188,17 @@ def test_code_at_a_reused_address_gets_its_own_name(sidelight, python, tmp_path,
     assert engine != "bpf" or not any("<unknown>" in names for names in recording.stacks())
 
 
+@pytest.mark.min_python(3, 14)
+@pytest.mark.parametrize("engine", ["bpf"])
+def test_a_caller_at_a_reused_address_gets_its_own_name(sidelight, python, tmp_path, engine):
+    """Callers' code is not read again while the interpreter's count of freed code stays."""
+    with started(python, "recycled_code.py", 0.003, "nested") as job:
+        options = ["-p", job.pid, "-r", 2000, "--engine", engine]
+        recording = record_until(sidelight, tmp_path, lambda it: seen(it, "wait") > 300, *options)
+    pairs = {names[-3:-1] for names in recording.stacks() if names[-1:] == ("wait",)}
+    assert pairs == {(f"call_{kind}", f"made_{kind}") for kind in range(4)}
+
+
 @pytest.mark.parametrize("origin", [with_few("own"), "borrowed"])
 @exact_engines
 def test_a_subinterpreter_continues_the_stack_of_its_thread(

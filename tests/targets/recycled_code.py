@@ -1,12 +1,19 @@
 """Makes, runs and frees one function after another, so that they share their addresses. Caller
-`call_N` only ever runs `made_N` from `file_N.py`, whose loop is on line N // 2 + 2."""
+`call_N` only ever runs `made_N` from `file_N.py`, whose loop is on line N // 2 + 2. With a second
+argument, that leaves the loop to `wait`."""
 
 import sys
-from time import perf_counter  # noqa: F401 - the generated functions call it.
+from time import perf_counter
 
 KINDS = 4
 lifetime = float(sys.argv[1])
-template = compile("def made(end):\n while perf_counter() < end: pass", "", "exec").co_consts[0]
+body = "wait(end)" if sys.argv[2:] else "while perf_counter() < end: pass"
+template = compile(f"def made(end):\n {body}", "", "exec").co_consts[0]
+
+
+def wait(end):
+    while perf_counter() < end:
+        pass
 
 
 def make(kind):

@@ -9,7 +9,7 @@ bpf_object = custom_target(
   depfile: 'sample.d',
   command: [
     find_program('clang'),
-    ['-target', 'bpf', '-O2', '-g', '-ffreestanding'],
+    ['-target', 'bpf', '-mcpu=v3', '-O2', '-g', '-ffreestanding'],
     ['-Wall', '-Wextra', '-Wno-missing-field-initializers'],
     '-DFOR_' + host_machine.cpu_family(),
     '-I' + meson.project_source_root() / 'src',

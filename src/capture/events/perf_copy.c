@@ -10,11 +10,15 @@ enum {
 
 static bool read_snapshot(void *context, void *destination, uint64_t length, uint64_t address)
 {
-    const uint8_t *bytes =
-        length ? snapshot_view(((struct perf_copier *)context)->snapshot, address, length) : NULL;
-    if (bytes)
-        memcpy(destination, bytes, length);
-    return bytes || !length;
+    struct snapshot *snapshot = ((struct perf_copier *)context)->snapshot;
+    for (uint64_t done = 0, part = 0; done < length; done += part) {
+        part = MIN(length - done, MEMORY_PAGE - (address + done) % MEMORY_PAGE);
+        const uint8_t *bytes = snapshot_view(snapshot, address + done, part);
+        if (!bytes)
+            return false;
+        memcpy((uint8_t *)destination + done, bytes, part);
+    }
+    return true;
 }
 
 static bool keep_piece(void *context, const void *piece, uint64_t length)

@@ -17,9 +17,10 @@ enum {
     RAW_RED_ZONE = 128, /* A function that calls nothing may use this much below the pointer. */
     RAW_PAGE = 4096,
     RAW_HEAD_LIMIT = 256,
-    RAW_PIECE_FILL = 24 << 10, /* A piece ends with the chunk that takes it past this. */
+    RAW_PIECE_FILL = 12 << 10, /* A piece ends with the chunk that takes it past this. */
     RAW_SYMBOL_SIZE = 512,
     RAW_SEEN_SLOTS = 1 << 15,
+    RAW_RECENT_BITS = 8,
 };
 
 /* The part of struct python_layout that leads from a thread state to the texts of its code. */
@@ -42,6 +43,7 @@ struct raw_order {
     uint32_t stack_guess; /* How much to copy where the top is not known. 0 asks for no C stack. */
     uint32_t wants_kernel;
     uint32_t state_count, range_count;
+    uint64_t code_generation; /* Where the interpreter counts the code that it frees, or 0. */
     uint64_t states[RAW_STATE_LIMIT];
     struct raw_range ranges[RAW_RANGE_LIMIT];
     struct raw_layout layout;
@@ -73,13 +75,28 @@ struct raw_chunk {
     uint32_t length, kind;
 };
 
-/* Where a copy is put together. */
+/* Memory that was read in one go, for the sake of several objects that lie side by side. */
+struct raw_window {
+    uint64_t address, length;
+    uint64_t last_object;
+    uint64_t words[(RAW_PAGE + RAW_HEAD_LIMIT) / 8];
+};
+
+struct raw_recent_code {
+    uint64_t stamp; /* A hash of its address and the era. */
+    uint64_t identity;
+};
+
+/* Where a copy is put together. The kernel allows it 32 KiB, with the order. */
 struct raw_room {
     uint64_t length; /* Of `data`. */
     uint64_t has_failed;
-    uint64_t next, noted, awaited, cursor, end, kind, skips_holes;
+    uint64_t next, leaf, noted, awaited, cursor, end, kind, skips_holes;
     uint64_t last_code, last_identity, last_file, last_file_hash;
-    uint64_t head[RAW_HEAD_LIMIT / 8 + 1], tail[4];
+    uint64_t generation, era; /* The latter is a hash of that and the edition. */
+    uint64_t string[RAW_HEAD_LIMIT / 8], tail[4];
+    struct raw_window frames, codes;
+    struct raw_recent_code recent[1 << RAW_RECENT_BITS]; /* Kept from copy to copy. */
     struct raw_piece piece;
     uint8_t data[RAW_PIECE_FILL + sizeof(struct raw_chunk) + RAW_PAGE];
 };

@@ -46,6 +46,8 @@ bool raw_order_python(struct raw_order *order, const struct python_runtime *runt
     order->state_count = order->range_count = 0;
     if (count > RAW_STATE_LIMIT)
         return false;
+    int32_t generation = count == 1 ? runtime->layout.interpreter_code_generation : -1;
+    order->code_generation = generation < 0 ? 0 : states->interpreter + (uint64_t)generation;
     if (count)
         order->layout = reduce_layout(&runtime->layout);
     for (size_t i = 0; i < count; i++) {

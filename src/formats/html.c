@@ -242,11 +242,11 @@ static bool write_html(struct recording *recording, const struct format_options 
                           error))
         return false;
     cells_finish(&report.cells);
-    code_number(&report.code, &report.cells);
     choose_views(&report);
 
     write_head(stream, recording_title(recording));
     write_description(&report, recording->torn, stream);
+    code_number(&report.code, &report.cells);
     write_data(&report, stream);
     fprintf(stream, "<script>%s</script>\n</body>\n</html>\n", viewer_report_js);
     return true;

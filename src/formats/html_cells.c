@@ -5,9 +5,11 @@
 
 enum {
     STEP_LIMIT = 1 << 16,
-    SPARE_CELLS =
-        1 << 17, /* Beyond those of the distinct stacks. Sorting takes 64 bytes for each. */
-    RECENT_BITS = 16,
+    SPARE_CELLS = 1 << 17, /* Beyond those of the distinct stacks. */
+    /* Settling rewrites all cells, so it waits for this many fresh ones, and this part of all. */
+    FEWEST_FRESH = 1 << 13,
+    FRESH_DIVISOR = 8,
+    RECENT_BITS = 14,
     /* A sample that spans many steps costs as much as many, so these bound the work. */
     SPLITS_PER_SAMPLE = 16,
     SPLIT_LIMIT = 1 << 24,
@@ -25,7 +27,8 @@ void cells_init(struct cells *cells, uint64_t interval, uint64_t duration, size_
 void cells_deinit(struct cells *cells)
 {
     VECTOR_DEINIT(&cells->origins);
-    VECTOR_DEINIT(&cells->all);
+    buffer_deinit(&cells->settled);
+    VECTOR_DEINIT(&cells->fresh);
     map_deinit(&cells->origin_index);
     free(cells->recent);
 }
@@ -50,27 +53,111 @@ static bool absorb(struct cell *into, const struct cell *cell)
     return true;
 }
 
-static void merge_equal(struct cells *cells)
+static uint64_t usual_weight(const struct cells *cells, const struct cell *cell)
 {
-    if (!cells->all.count)
-        return;
-    struct cell *all = cells->all.items;
-    qsort(all, cells->all.count, sizeof *all, compare_cells);
-    size_t last = 0;
-    for (size_t i = 1; i < cells->all.count; i++)
-        if (!absorb(&all[last], &all[i]))
-            all[++last] = all[i];
-    cells->all.count = last + 1;
+    return cell->count * cells_period(&cells->origins.items[cell->origin]);
 }
 
-/* False if all is in one step already. */
+struct cell_cursor cells_begin(const struct cells *cells)
+{
+    return (struct cell_cursor){cells, reader_over(cells->settled.data, cells->settled.length)};
+}
+
+bool cells_next(struct cell_cursor *cursor)
+{
+    struct reader *rest = &cursor->rest;
+    struct cell *cell = &cursor->cell;
+    if (!reader_remaining(rest))
+        return false;
+    cell->origin += (uint32_t)reader_varint(rest);
+    cell->step += (uint32_t)reader_signed_varint(rest);
+    cell->stack += (uint32_t)reader_signed_varint(rest);
+    cell->count = reader_varint(rest);
+    cell->weight = usual_weight(cursor->cells, cell) + (uint64_t)reader_signed_varint(rest);
+    return true;
+}
+
+/* Takes cells in their order, and writes each when no more can be added to it. */
+struct settling {
+    const struct cells *cells;
+    struct buffer bytes;
+    size_t count;
+    struct cell written, open;
+};
+
+static void write_open_cell(struct settling *settling)
+{
+    const struct cell *cell = &settling->open;
+    struct buffer *bytes = &settling->bytes;
+    if (!settling->count)
+        return;
+    buffer_add_varint(bytes, cell->origin - settling->written.origin);
+    buffer_add_signed_varint(bytes, (int64_t)cell->step - settling->written.step);
+    buffer_add_signed_varint(bytes, (int64_t)cell->stack - settling->written.stack);
+    buffer_add_varint(bytes, cell->count);
+    buffer_add_signed_varint(bytes, (int64_t)(cell->weight - usual_weight(settling->cells, cell)));
+    settling->written = *cell;
+}
+
+static void settle_cell(struct settling *settling, const struct cell *cell)
+{
+    if (settling->count && absorb(&settling->open, cell))
+        return;
+    write_open_cell(settling);
+    settling->open = *cell;
+    settling->count++;
+}
+
+static void replace_settled(struct cells *cells, struct settling *settling)
+{
+    write_open_cell(settling);
+    buffer_deinit(&cells->settled);
+    cells->settled = settling->bytes;
+    cells->count = settling->count;
+}
+
+static void sort_fresh(struct cells *cells)
+{
+    if (cells->fresh.count)
+        qsort(cells->fresh.items, cells->fresh.count, sizeof(struct cell), compare_cells);
+}
+
+static void settle_fresh(struct cells *cells)
+{
+    sort_fresh(cells);
+    struct settling settling = {cells};
+    struct cell_cursor old = cells_begin(cells);
+    bool has_old = cells_next(&old);
+    VECTOR_EACH (fresh, &cells->fresh) {
+        for (; has_old && compare_cells(&old.cell, fresh) < 0; has_old = cells_next(&old))
+            settle_cell(&settling, &old.cell);
+        settle_cell(&settling, fresh);
+    }
+    for (; has_old; has_old = cells_next(&old))
+        settle_cell(&settling, &old.cell);
+    cells->fresh.count = 0;
+    replace_settled(cells, &settling);
+}
+
+/* With no fresh cells. False if all is in one step already. */
 static bool coarsen(struct cells *cells)
 {
     uint32_t steps = 0;
-    VECTOR_EACH (cell, &cells->all) {
-        steps |= cell->step;
-        cell->step /= 2;
+    struct settling settling = {cells};
+    struct cell_cursor old = cells_begin(cells);
+    for (bool has_old = cells_next(&old); has_old; cells->fresh.count = 0) {
+        struct cell first = old.cell;
+        for (; has_old && old.cell.origin == first.origin && old.cell.step / 2 == first.step / 2;
+             has_old = cells_next(&old)) {
+            steps |= old.cell.step;
+            VECTOR_PUSH(&cells->fresh, old.cell);
+            cells->fresh.items[cells->fresh.count - 1].step /= 2;
+        }
+        sort_fresh(cells);
+        VECTOR_EACH (cell, &cells->fresh)
+            settle_cell(&settling, cell);
     }
+    replace_settled(cells, &settling);
     if (steps) {
         cells->step_length *= 2;
         cells->is_coarsened = true;
@@ -80,10 +167,10 @@ static bool coarsen(struct cells *cells)
 
 void cells_finish(struct cells *cells)
 {
-    do
-        merge_equal(cells);
-    while (cells->all.count > cells->limit && coarsen(cells));
-    cells->limit = MAX(cells->limit, cells->all.count);
+    settle_fresh(cells);
+    while (cells->count > cells->limit && coarsen(cells))
+        continue;
+    cells->limit = MAX(cells->limit, cells->count);
 }
 
 static uint32_t find_origin(struct cells *cells, const struct sample *sample)
@@ -101,10 +188,10 @@ static void add_cell(struct cells *cells, struct cell cell)
     const uint64_t golden = 0x9e3779b97f4a7c15;
     uint64_t hash = (map_key(cell.origin, cell.stack) * golden + cell.step) * golden;
     uint32_t *recent = &cells->recent[hash >> (64 - RECENT_BITS)];
-    if (*recent < cells->all.count && absorb(&cells->all.items[*recent], &cell))
+    if (*recent < cells->fresh.count && absorb(&cells->fresh.items[*recent], &cell))
         return;
-    *recent = (uint32_t)cells->all.count;
-    VECTOR_PUSH(&cells->all, cell);
+    *recent = (uint32_t)cells->fresh.count;
+    VECTOR_PUSH(&cells->fresh, cell);
 }
 
 static uint64_t scale(uint64_t value, uint64_t numerator, uint64_t denominator)
@@ -131,10 +218,11 @@ void cells_add(struct cells *cells, const struct sample *sample)
     }
     cells->splits -= MIN(cells->splits, SPLITS_PER_SAMPLE);
     if (cells->splits > SPLIT_LIMIT) {
+        settle_fresh(cells);
         coarsen(cells);
         cells->splits = 0;
     }
-    if (cells->all.count > cells->limit + cells->limit / 4)
+    if (cells->fresh.count > FEWEST_FRESH + cells->count / FRESH_DIVISOR)
         cells_finish(cells);
 }
 
@@ -145,22 +233,22 @@ uint64_t cells_period(const struct sample *origin)
 
 void cells_pack(const struct cells *cells, const uint32_t *nodes, FILE *packed)
 {
-    const struct cell *all = cells->all.items;
-    size_t count = cells->all.count;
-    for (size_t origin = 0, i = 0; origin < cells->origins.count; origin++) {
-        size_t first = i;
-        while (i < count && all[i].origin == origin)
-            i++;
-        html_pack(packed, i - first);
+    struct cell_cursor at = cells_begin(cells);
+    bool has_cell = cells_next(&at);
+    for (size_t origin = 0; origin < cells->origins.count; origin++) {
+        size_t count = 0;
+        for (; has_cell && at.cell.origin == origin; has_cell = cells_next(&at))
+            count++;
+        html_pack(packed, count);
     }
-    for (size_t i = 0; i < count; i++)
-        html_pack_signed(packed, (int64_t)all[i].step - (i ? all[i - 1].step : 0));
-    for (size_t i = 0; i < count; i++)
-        html_pack_signed(packed, (int64_t)nodes[all[i].stack] - (i ? nodes[all[i - 1].stack] : 0));
-    for (size_t i = 0; i < count; i++)
-        html_pack(packed, all[i].count);
-    for (size_t i = 0; i < count; i++) {
-        uint64_t usual = all[i].count * cells_period(&cells->origins.items[all[i].origin]);
-        html_pack_signed(packed, (int64_t)(all[i].weight - usual));
-    }
+    int64_t last = 0;
+    for (at = cells_begin(cells); cells_next(&at); last = at.cell.step)
+        html_pack_signed(packed, at.cell.step - last);
+    last = 0;
+    for (at = cells_begin(cells); cells_next(&at); last = nodes[at.cell.stack])
+        html_pack_signed(packed, nodes[at.cell.stack] - last);
+    for (at = cells_begin(cells); cells_next(&at);)
+        html_pack(packed, at.cell.count);
+    for (at = cells_begin(cells); cells_next(&at);)
+        html_pack_signed(packed, (int64_t)(at.cell.weight - usual_weight(cells, &at.cell)));
 }

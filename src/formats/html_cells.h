@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "base/buffer.h"
+#include "base/reader.h"
 #include "profile/records.h"
 
 struct cell {
@@ -16,14 +18,17 @@ struct cell {
 struct cells {
     /* The first sample of each label set, metric and flags. A view takes all of them or none. */
     VECTOR(struct sample) origins;
-    VECTOR(struct cell) all; /* Once finished: by origin, step and stack. */
-    uint64_t step_length;    /* Nanoseconds. */
+    /* By origin, step and stack, each as its difference from the last: a fifth of their size. */
+    struct buffer settled;
+    size_t count;
+    VECTOR(struct cell) fresh; /* Not among those yet. */
+    uint64_t step_length;      /* Nanoseconds. */
     bool is_coarsened;
 
     size_t limit;
     uint64_t splits; /* Pieces of samples, less an allowance for each sample. */
     struct map origin_index;
-    uint32_t *recent; /* By hash: a cell that may be the same. */
+    uint32_t *recent; /* By hash: a fresh cell that may be the same. */
 };
 
 /* `distinct` is the number of pairs of an origin and a stack, roughly. */
@@ -32,6 +37,16 @@ void cells_deinit(struct cells *cells);
 
 void cells_add(struct cells *cells, const struct sample *sample);
 void cells_finish(struct cells *cells);
+
+/* Goes through the finished cells in their order. */
+struct cell_cursor {
+    const struct cells *cells;
+    struct reader rest;
+    struct cell cell;
+};
+
+struct cell_cursor cells_begin(const struct cells *cells);
+bool cells_next(struct cell_cursor *cursor);
 
 /* Writes the columns that viewer/src/data.ts reads. `nodes` has each stack's number in the page. */
 void cells_pack(const struct cells *cells, const uint32_t *nodes, FILE *packed);

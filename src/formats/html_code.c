@@ -85,8 +85,8 @@ void code_number(struct code *code, const struct cells *cells)
     const struct stack_node *stacks = tables->stacks.items;
     code->nodes = heap_allocate(tables->stacks.count, sizeof(uint32_t));
     code->place_numbers = heap_allocate(tables->frames.count, sizeof(uint32_t));
-    VECTOR_EACH (cell, &cells->all)
-        for (stack_id stack = cell->stack; stack && !code->nodes[stack];
+    for (struct cell_cursor at = cells_begin(cells); cells_next(&at);)
+        for (stack_id stack = at.cell.stack; stack && !code->nodes[stack];
              stack = stacks[stack].parent)
             code->nodes[stack] = 1;
 

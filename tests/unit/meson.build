@@ -5,6 +5,7 @@ unit_tests = [
   'counts',
   'json_writer',
   'kernel_faults',
+  'ledger',
   'native_stack',
   'recorder',
   'slr',

@@ -159,6 +159,11 @@ void preempt_engine_destroy(struct preempt_engine *engine)
     free(engine);
 }
 
+void preempt_engine_rest(struct preempt_engine *engine)
+{
+    sched_setaffinity(0, sizeof engine->allowed, &engine->allowed);
+}
+
 const char *preempt_engine_obstacle(struct preempt_engine *engine, const struct capture *capture)
 {
     const struct thread *thread = capture->thread;

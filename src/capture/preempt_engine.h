@@ -15,6 +15,9 @@ struct preempt_engine;
 struct preempt_engine *preempt_engine_create(void);
 void preempt_engine_destroy(struct preempt_engine *engine);
 
+/* A capture keeps the calling thread off the job's CPUs. This lets it onto all of its own again. */
+void preempt_engine_rest(struct preempt_engine *engine);
+
 /* Why the engine cannot take this thread, as words that follow "because", or NULL if it can. */
 const char *preempt_engine_obstacle(struct preempt_engine *engine, const struct capture *capture);
 

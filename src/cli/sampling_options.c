@@ -143,6 +143,7 @@ bool sampling_parse(struct sampling *sampling, const struct arguments *arguments
         !parse_events(sampling, arguments, error) ||
         !targets_parse(&sampling->targets, TARGETS_TO_SAMPLE, arguments, error))
         return false;
+    options->wishes.is_urgent = sampling->targets.program;
     sampling->targets.selector.any_program = options->wishes.native && !sampling->targets.program;
     options->subprocesses = sampling->targets.subprocesses;
     options->tasks = arguments_count(arguments, &option_async);

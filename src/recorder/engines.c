@@ -22,6 +22,7 @@ const char *engine_name(size_t engine)
 
 void engines_deinit(struct engines *engines)
 {
+    engine_start_abandon(&engines->start);
     event_engine_destroy(engines->events);
     engines->events = NULL;
     VECTOR_DEINIT(&engines->others);
@@ -53,17 +54,45 @@ static bool take_named(struct engines *engines, const struct engine_wishes *wish
     return engines->events || explain(is_bpf ? MEANS_BPF : MEANS_PERF_KERNEL, error);
 }
 
+static enum engine kind_of(const struct event_engine *engine)
+{
+    return !engine ? ENGINE_PREEMPT : engine->per_cpu ? ENGINE_PERF : ENGINE_BPF;
+}
+
+static bool begin_start(struct engines *engines, const struct event_engine_needs *needs)
+{
+    if (!event_engine_may_see_kernel())
+        return false;
+    engines->main = bpf_engine_may_load() ? ENGINE_BPF : ENGINE_PERF;
+    if (engines->main == ENGINE_BPF || needs->native)
+        engines->start = engine_start_begin(needs, needs->native);
+    return engines->start;
+}
+
+bool engines_finish_start(struct engines *engines)
+{
+    struct error error;
+    if (!engine_start_finish(&engines->start, &engines->events, &error))
+        return false;
+    enum engine found = kind_of(engines->events);
+    engines->shortfall = (struct error){0};
+    if (found != engines->main)
+        error_set(&engines->shortfall, "the samples are those of the %s engine, not of %s%s%s",
+                  engine_name(found), engine_name(engines->main), engines->events ? "" : ": ",
+                  engines->events ? "" : error.message);
+    engines->main = found;
+    return true;
+}
+
 /* For Python frames alone, perf has nothing that `preempt` lacks. */
 static bool take_best(struct engines *engines, const struct engine_wishes *wishes,
                       struct error *error)
 {
     struct event_engine_needs needs = needs_of(wishes);
-    engines->main = ENGINE_BPF;
-    if ((engines->events = bpf_engine_create(&needs, error)))
+    if (wishes->is_urgent && !wishes->event_count && begin_start(engines, &needs))
         return true;
-    engines->main = ENGINE_PERF;
-    if (needs.native || wishes->event_count)
-        engines->events = perf_engine_create(&needs, error);
+    engines->events = engine_start_now(&needs, needs.native || wishes->event_count, error);
+    engines->main = kind_of(engines->events);
     if (wishes->event_count && !engines->events) {
         error_wrap(error, "cannot sample events");
         return explain(MEANS_PERF_KERNEL, error);
@@ -157,12 +186,12 @@ bool engines_choose(struct engines *engines, const struct engine_wishes *wishes,
             return false;
     }
 
-    if (engines->events)
+    if (engines->events || engines->start)
         engines->at_ticks = ENGINE_PREEMPT;
     else if (is_auto)
         engines->main = engines->at_ticks =
             wishes->native && wishes->may_stop ? ENGINE_PTRACE : ENGINE_PREEMPT;
-    bool is_free = engines->events && engines->events->sees_kernel;
+    bool is_free = engines->start || (engines->events && engines->events->sees_kernel);
     engines->native = wishes->native                      ? wishes->native
                       : wishes->native_if_free && is_free ? NATIVE_CALLED
                                                           : NATIVE_NONE;

@@ -1,7 +1,7 @@
 /* Chooses the best engines that we are permitted, and says what had to be given up. */
 #pragma once
 
-#include "capture/events/event_engine.h"
+#include "recorder/engine_start.h"
 
 enum engine {
     ENGINE_AUTO,
@@ -36,6 +36,7 @@ struct engine_wishes {
     bool native_if_free, kernel_if_free;
     bool may_stop;
     bool needs_still_thread; /* To read more than its frames, which no event allows. */
+    bool is_urgent;          /* The job has just begun, so ticks may stand in at first. */
 
     const struct perf_event *events; /* Borrowed. With none, time is sampled. */
     size_t event_count;
@@ -48,6 +49,7 @@ struct engines {
     enum engine main;
     enum engine at_ticks;        /* For the threads that `events` does not have. */
     struct event_engine *events; /* Or NULL. */
+    struct engine_start *start;  /* Set until that has started. */
     enum native_detail native;
     bool kernel, sleepers_kernel;
 
@@ -63,3 +65,9 @@ struct engines {
 MUST_CHECK bool engines_choose(struct engines *engines, const struct engine_wishes *wishes,
                                struct error *error);
 void engines_deinit(struct engines *engines);
+
+/*
+ * Whether `start` has come to its end just now. If it gave less than was expected, `shortfall` says
+ * so, and `events` may still be NULL.
+ */
+bool engines_finish_start(struct engines *engines);

@@ -12,7 +12,7 @@ void event_sampler_init(struct event_sampler *sampler, const struct engines *eng
                         struct tables *tables, uint64_t interval)
 {
     *sampler = (struct event_sampler){{engines, interval, .random = clock_now()}};
-    if (engines->kernel)
+    if (engines->kernel && engines->events)
         sampler->kernel = kernel_frames_create(
             tables, engines->events->methods->name_kernel_address, engines->events);
 }

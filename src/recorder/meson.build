@@ -1,5 +1,6 @@
 sources += files(
   'arming.c',
+  'engine_start.c',
   'engines.c',
   'event_sampler.c',
   'family.c',

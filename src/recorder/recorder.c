@@ -82,6 +82,12 @@ static void write_observation(void *context, struct subject *subject, struct sub
 
 static void collect_events(struct recorder *recorder, struct sampler *sampler, uint64_t now)
 {
+    if (engines_finish_start(&recorder->engines)) {
+        sampler_take_events(sampler, &recorder->tables);
+        if (recorder->engines.shortfall.message[0])
+            journal_note(&recorder->journal, now, "engine_fallback",
+                         recorder->engines.shortfall.message);
+    }
     if (!recorder->engines.events)
         return;
     event_sampler_drain(&sampler->events, write_observation,

@@ -39,6 +39,14 @@ void sampler_init(struct sampler *sampler, const struct engines *engines, struct
         sampler->preempt = preempt_engine_create();
 }
 
+void sampler_take_events(struct sampler *sampler, struct tables *tables)
+{
+    if (!sampler->engines->events)
+        return;
+    event_sampler_init(&sampler->events, sampler->engines, tables, sampler->interval);
+    preempt_engine_rest(sampler->preempt);
+}
+
 void sampler_deinit(struct sampler *sampler)
 {
     preempt_engine_destroy(sampler->preempt);
@@ -333,7 +341,7 @@ void sampler_observe(struct sampler *sampler, struct family *family, uint64_t no
     VECTOR_EACH (subject, &family->subjects) {
         VECTOR_EACH (due, &(*subject)->due) {
             observe(sampler, *subject, *due, now);
-            if (!sampler->interval || (*due)->capture.is_judged)
+            if (!sampler->interval || (*due)->capture.is_judged || sampler->engines->start)
                 continue;
             audit(sampler, *due, now, on_time);
             sampler->last_needed = now;

@@ -31,6 +31,9 @@ void sampler_init(struct sampler *sampler, const struct engines *engines, struct
                   bool wants_waiting, uint64_t interval);
 void sampler_deinit(struct sampler *sampler);
 
+/* Call when engines_finish_start says so. */
+void sampler_take_events(struct sampler *sampler, struct tables *tables);
+
 /*
  * Sets the `observation` of the due threads. The family was looked at, at `now`, just before. A
  * thread that a timer has is observed only while it waits, unless this is a single sample.

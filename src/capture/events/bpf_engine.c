@@ -6,6 +6,7 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <sched.h>
+#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -152,6 +153,33 @@ static bool load(struct bpf_engine *engine, const struct event_engine_needs *nee
     return engine->ring;
 }
 
+static bool may_deadlock(struct utsname *system)
+{
+    return uname(system) == 0 && kernel_may_deadlock_bpf(system->release, system->version);
+}
+
+/* The newest helper that we need, called with no arguments. The verifier says what it objects to.
+ */
+bool bpf_engine_may_load(void)
+{
+    static const struct bpf_insn call[] = {{.code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_loop},
+                                           {.code = BPF_JMP | BPF_EXIT}};
+    char log[512] = "";
+    union bpf_attr program;
+    memset(&program, 0, sizeof program);
+    program.prog_type = BPF_PROG_TYPE_PERF_EVENT;
+    program.insns = (uintptr_t)call;
+    program.insn_cnt = ARRAY_LENGTH(call);
+    program.license = (uintptr_t) "Dual MIT/GPL";
+    program.log_level = 1;
+    program.log_buf = (uintptr_t)log;
+    program.log_size = sizeof log - 1;
+    if (may_deadlock(&(struct utsname){0}) || seccomp_denies(CALL_BPF))
+        return false;
+    SCOPED_CLOSE int loaded = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &program, sizeof program);
+    return loaded < 0 && *log && !strstr(log, "invalid func") && !strstr(log, "unknown func");
+}
+
 struct event_engine *bpf_engine_create(const struct event_engine_needs *needs, struct error *error)
 {
     static const struct event_engine_methods methods = {.destroy = destroy,
@@ -160,7 +188,7 @@ struct event_engine *bpf_engine_create(const struct event_engine_needs *needs, s
                                                         .drain = drain,
                                                         .name_kernel_address = name_kernel_address};
     struct utsname system;
-    if (uname(&system) == 0 && kernel_may_deadlock_bpf(system.release, system.version)) {
+    if (may_deadlock(&system)) {
         error_set(error,
                   "cannot use the bpf engine: it could deadlock Linux %s; use --engine perf, or "
                   "6.1.36, 6.3.10, 6.4 or later",

@@ -1,6 +1,7 @@
 #include "capture/events/event_engine.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <sys/ioctl.h>
 #include <time.h>
 
@@ -112,12 +113,24 @@ enum perf_failure event_engine_failure(int number)
     return number == ENODEV ? PERF_GONE : perf_failure_of(number);
 }
 
-int event_engine_open_idle_event(bool kernel, int cpu, enum perf_failure *failure)
+static int open_dummy(bool kernel, pid_t tid, int cpu, enum perf_failure *failure)
 {
     const struct perf_event dummy = {"dummy", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY,
                                      kernel ? SCOPE_ALL : SCOPE_USER};
     struct perf_event_attr attributes = perf_attributes(&dummy);
     attributes.disabled = attributes.use_clockid = true;
     attributes.clockid = CLOCK_MONOTONIC;
-    return perf_open_on(&attributes, 0, cpu, failure);
+    return perf_open_on(&attributes, tid, cpu, failure);
+}
+
+int event_engine_open_idle_event(bool kernel, int cpu, enum perf_failure *failure)
+{
+    return open_dummy(kernel, 0, cpu, failure);
+}
+
+/* Our rights are checked before the thread is looked for, and no thread can have this id. */
+bool event_engine_may_see_kernel(void)
+{
+    enum perf_failure failure;
+    return open_dummy(true, INT_MAX, -1, &failure) < 0 && failure == PERF_GONE;
 }

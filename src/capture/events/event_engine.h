@@ -82,6 +82,10 @@ struct event_engine *bpf_engine_create(const struct event_engine_needs *needs, s
 struct event_engine *perf_engine_create(const struct event_engine_needs *needs,
                                         struct error *error);
 
+/* What can be told at once. An engine that passes nearly always starts. `bpf` needs both. */
+bool event_engine_may_see_kernel(void);
+bool bpf_engine_may_load(void);
+
 /* Every post is closed first. */
 void event_engine_destroy(struct event_engine *engine);
 

@@ -75,7 +75,9 @@ def test_how_frames_are_written(sidelight, job, flag, frame):
 
 def test_each_interval_has_one_tick_at_a_random_point(sidelight, one_python, tmp_path):
     with started(one_python, "two_chains.py") as chains:
-        recording = record_until(sidelight, tmp_path, 150, "-p", chains.pid, "-r", 200, "-i")
+        # A timer of the thread's own would give samples that are not at ticks.
+        options = ["-p", chains.pid, "-r", 200, "-i", "--engine", "preempt"]
+        recording = record_until(sidelight, tmp_path, 150, *options)
     interval = 5 * slr.MILLISECOND
     assert all(sample.weight == sample.count * interval for sample in recording.samples)
     assert {sample.time % interval * 4 // interval for sample in recording.samples} == {0, 1, 2, 3}

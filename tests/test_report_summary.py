@@ -215,3 +215,20 @@ def test_counts_match_a_plain_tally(sidelight, segments):
         function: (own[function], total[function]) for function in total
     }
     assert as_raw(sidelight, writer, "-t") == stacks
+
+
+def test_each_phase_lasts_until_the_next(sidelight):
+    writer = begin()
+    for time, name in [(0, "imports"), (1, "brief"), (1, "unpack"), (3, "task"), (4, "")]:
+        writer.event(time * SECOND, "phase", {"name": name}, HOST)
+    writer.new_segment()
+    writer.event(3 * SECOND, "phase", {"name": "task"}, HOST)
+    writer.event(7 * SECOND, "outcome", {"kind": "exited", "exit_code": 0})
+
+    def phases(*options):
+        return [tuple(it.values()) for it in as_json(sidelight, writer, *options)["phases"]]
+
+    assert phases() == [("imports", 0, 1), ("unpack", 1, 3), ("task", 3, 7)]
+    assert phases("--from", 2, "--to", 5) == [("unpack", 0, 1), ("task", 1, 3)]
+    text = reports.convert(sidelight, writer).decode()
+    assert "Phases    imports 1.0 s, unpack 2.0 s, task 4.0 s\n" in text

@@ -101,7 +101,9 @@ def test_the_job_inherits_what_it_would_without_us(sidelight, tmp_path):
 
     command = [sys.executable, "-c", probe, "-r", "--help", "", "é"]
     options = {"input": "in\0put", "text": True, "preexec_fn": set_up}
-    alone = subprocess.check_output(command, **options)
+    environment = {**os.environ, "SIDELIGHT_RUN_DIR": str(tmp_path)}
+    alone = subprocess.check_output(command, env=environment, **options)
+    options["env"] = {**environment, "SIDELIGHT_RUN_DIR": "/of/an/outer/run"}
     assert subprocess.check_output([sidelight, "run", "-o", tmp_path, *command], **options) == alone
     assert slr.read(tmp_path / "profile.slr").events_of("outcome")
 

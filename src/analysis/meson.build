@@ -11,6 +11,7 @@ sources += files(
   'merge.c',
   'names.c',
   'parts.c',
+  'phases.c',
   'processes.c',
   'roots.c',
   'standings.c',

@@ -23,6 +23,7 @@ void summary_deinit(struct summary *summary)
     standings_deinit(&summary->standings);
     groups_deinit(&summary->groups);
     parts_deinit(&summary->parts);
+    phases_deinit(&summary->phases);
     map_deinit(&summary->total_index);
     processes_deinit(&summary->processes);
     map_deinit(&summary->loss_index);
@@ -161,6 +162,9 @@ void summary_add_event(struct summary *summary, const struct tables *tables,
         add_outcome(part, tables, event->attributes);
     else if (strcmp(kind, EVENT_NOTE) == 0)
         add_note(summary, part, tables, event);
+    else if (strcmp(kind, EVENT_PHASE) == 0)
+        phases_add_event(&summary->phases, summary_part(summary, tables, event->labels), tables,
+                         event);
     else
         processes_add_event(&summary->processes, summary_part(summary, tables, event->labels),
                             tables, event);
@@ -178,6 +182,7 @@ void summary_finish(struct summary *summary, struct tables *tables)
 {
     processes_link(&summary->processes);
     summary->labels = parts_finish(&summary->parts, tables, &summary->processes);
+    phases_finish(&summary->phases, &summary->parts);
     summary->outcome = summary->parts.outcomes.items[0];
     summary->rate = parts_common_rate(&summary->parts);
     bool rescaled = summary->rate > 0;

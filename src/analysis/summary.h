@@ -3,6 +3,7 @@
 
 #include "analysis/groups.h"
 #include "analysis/parts.h"
+#include "analysis/phases.h"
 #include "analysis/standings.h"
 
 struct loss {
@@ -43,6 +44,7 @@ struct summary {
     struct outcome outcome;           /* Of a merge, the worst. */
     struct parts parts;
     struct processes processes;
+    struct phases phases;
     VECTOR(struct finding) findings;
     struct standings standings; /* These two are empty unless the caller fills them in. */
     struct groups groups;

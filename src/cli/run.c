@@ -3,6 +3,9 @@
 #include "cli/job_folder.h"
 #include "cli/message.h"
 
+/* Tells the job where it is being recorded, so that our decorator starts no second recording. */
+#define FOLDER_VARIABLE "SIDELIGHT_RUN_DIR"
+
 /* Signals that ask the job to end do not end us: how it ends is what we are here to record. */
 static bool follow_job(const struct job_folder *folder, struct session *session,
                        struct error *error)
@@ -47,6 +50,9 @@ static int run_run(const struct arguments *arguments)
         message_print("warning: the job runs unprofiled: %s", error.message);
         return launch_unprofiled(program);
     }
+    SCOPED_FREE char *whole_path = realpath(folder.path, NULL);
+    if (whole_path)
+        setenv(FOLDER_VARIABLE, whole_path, true);
     struct launch_options options = {
         .program = program, .captured_output = -1, .recording = &folder.recording};
     return launch_run(&options, record_job, &folder);
@@ -56,15 +62,17 @@ const struct command command_run = {
     .name = "run",
     .summary = "Run a job unchanged, and record all of its processes",
     .usage = "[OPTIONS] -- COMMAND",
-    .description = "Runs the command and samples every thread of every Python process below it,\n"
-                   "running or waiting; with BPF or perf, native and kernel frames and other\n"
-                   "programs too. DIR/profile.slr is written as the job goes, and DIR/report.html\n"
-                   "and DIR/summary.json when it ends.\n"
-                   "\n"
-                   "The job keeps its input, output and environment. Signals are passed on to it,\n"
-                   "and its exit status is ours. If profiling fails, the job still runs.\n"
-                   "\n"
-                   "In DIR, %h is the host, %p our pid, %j the job, %r the rank and %t the time.\n",
+    .description =
+        "Runs the command and samples every thread of every Python process below it,\n"
+        "running or waiting; with BPF or perf, native and kernel frames and other\n"
+        "programs too. DIR/profile.slr is written as the job goes, and DIR/report.html\n"
+        "and DIR/summary.json when it ends.\n"
+        "\n"
+        "The job keeps its input, output and environment, and finds DIR in the variable\n"
+        "SIDELIGHT_RUN_DIR. Signals are passed on to it, and its exit status is ours. If\n"
+        "profiling fails, the job still runs.\n"
+        "\n"
+        "In DIR, %h is the host, %p our pid, %j the job, %r the rank and %t the time.\n",
     .examples = "# Profile a script\n"
                 "sidelight run -- python job.py\n"
                 "# A folder for each rank of a Slurm job\n"

@@ -103,6 +103,21 @@ static void write_parts(struct json_writer *json, const struct tables *tables,
     json_end_array(json);
 }
 
+static void write_phases(struct json_writer *json, const struct summary *summary)
+{
+    json_begin_array(json);
+    VECTOR_EACH (phase, &summary->phases.all) {
+        json_begin_object(json);
+        json_string(json_key(json, "name"), phase->name);
+        if (summary->parts.all.count > 1)
+            json_string(json_key(json, "recording"), summary->parts.all.items[phase->part].name);
+        json_number(json_key(json, "start_seconds"), clock_seconds(phase->start));
+        json_number(json_key(json, "end_seconds"), clock_seconds(phase->end));
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
 static void write_processes(struct json_writer *json, const struct tables *tables,
                             const struct processes *processes)
 {
@@ -210,6 +225,8 @@ void summary_json_write(struct json_writer *json, const struct aggregate *aggreg
         write_events(json_key(json, "events"), summary);
     if (summary->parts.all.count > 1)
         write_parts(json_key(json, "recordings"), &aggregate->tables, &summary->parts);
+    if (summary->phases.all.count)
+        write_phases(json_key(json, "phases"), summary);
     write_processes(json_key(json, "processes"), &aggregate->tables, &summary->processes);
     json_begin_object(json_key(json, "view"));
     json_string(json_key(json, "name"), view_name(view));

@@ -57,6 +57,20 @@ static void write_labels(struct page *page, const struct aggregate *aggregate)
     end_line(page);
 }
 
+/* Those of a merge would be too many, and are in its JSON. */
+static void write_phases(struct page *page, const struct summary *summary)
+{
+    if (!summary->phases.all.count || summary->parts.all.count > 1)
+        return;
+    begin_fact(page, "Phases");
+    VECTOR_EACH (phase, &summary->phases.all) {
+        buffer_format(&page->line, "%s%s ", phase == summary->phases.all.items ? "" : ", ",
+                      phase->name);
+        wording_add_duration(&page->line, phase->end - phase->start);
+    }
+    end_line(page);
+}
+
 static void write_facts(struct page *page, const struct aggregate *aggregate)
 {
     const struct summary *summary = &aggregate->summary;
@@ -84,6 +98,7 @@ static void write_facts(struct page *page, const struct aggregate *aggregate)
         wording_add_duration(begin_fact(page, "Duration"), summary->duration);
         end_line(page);
     }
+    write_phases(page, summary);
     if (is_ours)
         wording_add_samples(begin_fact(page, "Samples"), summary);
     else if (summary->kept)

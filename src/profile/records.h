@@ -118,6 +118,8 @@ struct sink {
 #define EVENT_PROCESS_END "process_end"
 /* mean_bytes (between samples; 0 if all are recorded). A process's allocations are followed. */
 #define EVENT_ALLOCATIONS "allocations"
+/* name. It lasts until the next, and a segment repeats the one that it begins in. */
+#define EVENT_PHASE "phase"
 /* kind (exited, signaled, running); exit_code or signal, if known. Without one, the recording was
  * cut short. growing (1) is on the one that a reader supplies while the writer lives. */
 #define EVENT_OUTCOME "outcome"

@@ -5,6 +5,7 @@ sources += files(
   'event_sampler.c',
   'family.c',
   'journal.c',
+  'phases.c',
   'recorder.c',
   'sampler.c',
   'source_excerpt.c',

@@ -112,6 +112,7 @@ static void turn_segment(struct recorder *recorder, struct sampler *sampler, uin
     tables_deinit(&recorder->tables);
     tables_init(&recorder->tables);
     journal_begin_segment(&recorder->journal, &recorder->family);
+    phase_tracker_repeat(&recorder->phases, &recorder->journal);
     recorder->segment_limit = 0;
 }
 
@@ -232,6 +233,7 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
             task_sampler_tick(&recorder->tasks, journal, &recorder->family, now, cut);
         journal_tick(journal, &recorder->family, now, tick.skipped, cut);
         sources_tick(&recorder->sources);
+        phase_tracker_tick(&recorder->phases, journal, &recorder->family, now);
         atomic_store_explicit(&recorder->has_ticked, true, memory_order_release);
         if (family_has_ended(&recorder->family))
             return RECORDER_JOB_ENDED;

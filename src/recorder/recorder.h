@@ -3,6 +3,7 @@
 
 #include "base/futex.h"
 #include "recorder/journal.h"
+#include "recorder/phases.h"
 #include "recorder/sampler.h"
 #include "recorder/sources.h"
 #include "recorder/tasks.h"
@@ -43,6 +44,7 @@ struct recorder {
     struct journal journal;
     struct task_sampler tasks;
     struct sources sources;
+    struct phase_tracker phases;
     struct recorder_output output;
     size_t segment_limit;
     uint64_t saved_until; /* With `keeps_current`: the output has all from before this time. */

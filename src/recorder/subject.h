@@ -91,6 +91,7 @@ struct subject {
     } journal;
     struct subject_tasks *tasks;   /* For tasks.h; NULL until it has looked. */
     struct subject_limits *limits; /* For waits.h; NULL until a thread has waited for a CPU. */
+    uint32_t phase_descriptions;   /* For phases.h: `descriptions` when it last looked. */
     uint64_t children_listed, all_children_due; /* For the family. */
 
     const struct subject_setting *setting;

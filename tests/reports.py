@@ -10,6 +10,7 @@ FORMATS = [
     *("flamegraph", "raw", "speedscope", "chrometrace", "html", "pprof", "perf-script"),
     *("text", "json", "table", "csv", "slr"),
 ]
+MIB = 1 << 20
 TICK = 10 * MILLISECOND
 UNIX_NS = 1_700_000_000 * SECOND
 
@@ -86,6 +87,26 @@ def mixed_job():
     writer.sample(50 * TICK, [MODULE, FIT, DGEMM, PACK], MAIN, count=20)
     writer.sample(70 * TICK, [MODULE, FIT, DGEMM, FAULT], MAIN, count=25)
     writer.sample(95 * TICK, [MODULE, LOAD, FAULT], MAIN, count=5)
+    return writer
+
+
+def heap_job(mean=0, scale=1, unix_ns=UNIX_NS):
+    """`load` keeps 10 MiB from 1 s on. `fit` has 64 MiB from 2 s to 3 s, and keeps 1 MiB from 4 s
+    on. `decode` frees 5,000 small blocks at once. The process ends at 5 s."""
+    writer = begin(unix_ns=unix_ns)
+    writer.event(0, "process", {"ppid": 1}, JOB)
+    writer.event(0, "allocations", {"mean_bytes": mean}, JOB)
+    writer.sample(0, [MODULE], MAIN, count=500)
+
+    def add(time, stack, size, labels, **fate):
+        writer.allocations(time * SECOND, stack, size, labels, estimated=bool(mean), **fate)
+
+    add(1, [MODULE, LOAD], 1024, MAIN, count=10 * 1024 * scale, ended=5 * SECOND)
+    add(2, [MODULE, FIT, DGEMM], 32 * MIB, HELPER, count=2, freed=3 * SECOND, allocator="mmap")
+    writer.new_segment()
+    add(2, [MODULE, LOAD, DECODE], 100, MAIN, count=5000, temporary=True)
+    add(4, [MODULE, FIT], MIB, MAIN, ended=5 * SECOND)
+    writer.event(5 * SECOND, "outcome", {"kind": "exited", "exit_code": 0})
     return writer
 
 

@@ -1,5 +1,7 @@
 """The function table as CSV, and as a page in Chromium."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -50,3 +52,20 @@ def test_the_page_sorts_and_filters(sidelight, chromium, tmp_path):
         page.get_by_label("Filter").fill("BLAS")
         expect(names).to_have_text(["dgemm", "pack"])
         expect(page.get_by_role("status")).to_have_text("2 of 7")
+
+
+def test_the_page_of_allocations_sorts_by_each_column(sidelight, chromium, tmp_path):
+    path = tmp_path / "a.table.html"
+    reports.as_file(sidelight, reports.heap_job(), path, "--view", "allocated")
+    with browser.launch(chromium) as running, browser.open_page(running, path.as_uri()) as page:
+        first = page.locator("tbody tr").first.locator("td")
+        expect(first).to_contain_text(["64.0 MiB", "2", "Model.fit (train.py:22)", "mmap", "(8)"])
+        for heading, location in (
+            ("Allocations", "load"),
+            ("Location", "decode"),
+            ("Thread", "Model.fit"),
+            ("Allocator", "decode"),
+            ("Size", "Model.fit"),
+        ):
+            page.get_by_role("button", name=re.compile(f"^{heading}")).click()
+            expect(first.nth(2)).to_contain_text(location)

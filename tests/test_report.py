@@ -88,7 +88,7 @@ def test_the_format_overrides_the_extension(sidelight, recording):
         (["profile.slr", "--from", "-1"], "give a number"),
         (["profile.slr", "-o", "a.png"], "give -f"),
         (["profile.slr", "-f", "png"], "give one of flamegraph, raw"),
-        (["profile.slr", "--view", "growth"], "give one of cpu, wall, gil"),
+        (["profile.slr", "--view", "bogus"], "give one of cpu, wall, gil"),
         (["profile.slr", "-F", "--nolineno"], "only one"),
     ],
 )

@@ -31,6 +31,7 @@ void aggregate_deinit(struct aggregate *aggregate)
     VECTOR_DEINIT(&aggregate->pids);
     VECTOR_DEINIT(&aggregate->origins);
     VECTOR_DEINIT(&aggregate->tallies);
+    allocation_views_deinit(&aggregate->allocations);
     summary_deinit(&aggregate->summary);
     tables_deinit(&aggregate->tables);
 }
@@ -98,10 +99,11 @@ static uint32_t find_origin(struct aggregate *aggregate, const struct sample *sa
     return number - 1;
 }
 
-static void add_sample(void *context, const struct sample *sample)
+static void add_tally(void *context, const struct sample *sample)
 {
     struct aggregate *aggregate = context;
-    if (!view_knows_metric(sample->metric))
+    struct view view = view_of_sample(&aggregate->tables, sample);
+    if (!view_knows_metric(view.metric))
         return;
     summary_add_sample(&aggregate->summary, &aggregate->tables, sample);
 
@@ -116,20 +118,38 @@ static void add_sample(void *context, const struct sample *sample)
         number = (uint32_t)aggregate->tallies.count;
         map_set(&aggregate->tally_index, map_key(origin, stack), number);
     }
-    aggregate->tallies.items[number - 1].count +=
-        sample->metric == METRIC_TIME ? sample->count : sample->weight;
-    aggregate->tallies.items[number - 1].weight += sample->weight;
+    struct tally *tally = &aggregate->tallies.items[number - 1];
+    if (view_is_of_allocations(view)) {
+        tally->count += aggregate->weighs_counts ? allocations_in(sample) : sample->weight;
+        tally->allocations += allocations_in(sample);
+        return;
+    }
+    tally->count += sample->metric == METRIC_TIME ? sample->count : sample->weight;
+    tally->weight += sample->weight;
+}
+
+static void add_sample(void *context, const struct sample *sample)
+{
+    struct aggregate *aggregate = context;
+    if (allocations_is_record(sample))
+        allocation_views_add_sample(
+            &aggregate->allocations,
+            summary_part(&aggregate->summary, &aggregate->tables, sample->labels), sample);
+    add_tally(aggregate, sample);
 }
 
 static void add_counter(void *context, const struct counter *counter)
 {
     struct aggregate *aggregate = context;
+    aggregate->has_resident_sizes |=
+        strcmp(tables_string(&aggregate->tables, counter->name), "rss_bytes") == 0;
     summary_add_counter(&aggregate->summary, &aggregate->tables, counter);
 }
 
 static void add_event(void *context, const struct event *event)
 {
     struct aggregate *aggregate = context;
+    allocation_views_add_event(&aggregate->allocations, &aggregate->tables, event);
     summary_add_event(&aggregate->summary, &aggregate->tables, event);
 }
 
@@ -153,6 +173,9 @@ static void rescale(struct aggregate *aggregate)
 
 void aggregate_finish(struct aggregate *aggregate)
 {
+    allocation_views_finish(&aggregate->allocations);
+    allocation_views_send(&aggregate->allocations, &aggregate->tables,
+                          (struct sink){aggregate, add_tally});
     summary_finish(&aggregate->summary, &aggregate->tables);
     drop_indexes(aggregate);
     aggregate->common_rate = parts_common_rate(&aggregate->summary.parts);
@@ -160,11 +183,20 @@ void aggregate_finish(struct aggregate *aggregate)
         rescale(aggregate);
 }
 
+struct view aggregate_qualify(const struct aggregate *aggregate, struct view view)
+{
+    if (view_is_of_allocations(view)) {
+        view.weighs_counts = aggregate->weighs_counts;
+        view.is_estimate = aggregate->allocations.are_estimated;
+    }
+    return view;
+}
+
 bool aggregate_view_at(const struct aggregate *aggregate, size_t index, struct view *view)
 {
     const struct summary *summary = &aggregate->summary;
     for (size_t i = 0; view_choice(i); i++) {
-        *view = view_at(i);
+        *view = aggregate_qualify(aggregate, view_at(i));
         bool measured = view->flags || view->metric != METRIC_TIME || !summary->omits_waiting;
         if (measured && aggregate_count(aggregate, *view) && !index--)
             return true;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "analysis/allocation_views.h"
 #include "analysis/filter.h"
 #include "analysis/summary.h"
 
@@ -22,17 +23,24 @@ struct tally {
     uint32_t origin; /* An index into `origins`. */
     stack_id stack;  /* Never 0. */
     uint64_t count;  /* The amount, in the view's unit. Samples are at the summary's rate. */
-    uint64_t weight;
+    union {
+        uint64_t weight;
+        uint64_t allocations; /* In a view of those: how many. */
+    };
 };
 
 struct aggregate {
     struct tables tables;
     struct summary summary;
+    struct allocation_views allocations;
     VECTOR(struct origin) origins;
     VECTOR(struct tally) tallies; /* In the order first seen. */
 
     const struct filter *filter; /* What it was made with, or NULL. */
     bool groups_are_roots;       /* The frames of the filter's groups are not in the stacks yet. */
+
+    bool has_resident_sizes; /* Memory was followed, so growth would have been seen. */
+    bool weighs_counts;      /* Set it before the first record, as for a view. */
 
     bool keeps_labels;
     double common_rate; /* 0 unless parts of differing rates were merged. */
@@ -48,7 +56,10 @@ void aggregate_deinit(struct aggregate *aggregate);
 /* Where to send records whose ids refer to `aggregate->tables`. */
 struct sink aggregate_sink(struct aggregate *aggregate);
 
-/* Call after the last record. */
+/*
+ * After the last record, if `allocations` has sites: send the records again to
+ * allocation_views_peak_sink. Then call this in any case.
+ */
 void aggregate_finish(struct aggregate *aggregate);
 
 /* The `pid` label as a number, or NOT_MEASURED. */
@@ -64,6 +75,9 @@ process_id aggregate_process(struct aggregate *aggregate, const struct sample *s
 
 bool aggregate_in_view(const struct aggregate *aggregate, const struct tally *tally,
                        struct view view);
+
+/* The same view, marked with how this aggregate weighs it and whether it is estimated. */
+struct view aggregate_qualify(const struct aggregate *aggregate, struct view view);
 
 /* The views that have something to show, the named ones first. False past the last. */
 bool aggregate_view_at(const struct aggregate *aggregate, size_t index, struct view *view);

@@ -9,6 +9,7 @@
 
 #define FALSE_ALARM_CHANCE 1e-3
 #define LEAST_CHANGE 0.001 /* Less would be shown as nothing. */
+#define GROWTH_GRAIN MIB   /* Growth is shared out among stacks about this coarsely. */
 #define SEVERAL_FILES UINT32_MAX
 
 struct compared_stack {
@@ -45,6 +46,8 @@ void comparison_survey(struct comparison *comparison, enum side side,
 {
     const struct tables *tables = &aggregate->tables;
     struct profile_facts *facts = &comparison->facts[side];
+    /* Memory is not a fixed whole to share out, as time is: twice as much of all is a change. */
+    comparison->absolute |= view_is_of_memory(view);
     comparison->has_unasked_native |= aggregate->summary.has_unasked_native;
     facts->has_native = aggregate->summary.has_unasked_native;
     VECTOR_EACH (frame, &tables->frames) {
@@ -113,6 +116,19 @@ static bool is_hidden_from_other(struct comparison_intake *intake, stack_id stac
            frame_is_native(tables, tables->stacks.items[stack].frame);
 }
 
+/* How many independent observations a sum of memory is worth. An exact one has no noise. */
+static uint64_t count_observations(const struct comparison_intake *intake,
+                                   const struct sample *sample)
+{
+    uint64_t bytes = sample->weight;
+    if (sample->metric == METRIC_GROWTH)
+        return MAX(bytes / GROWTH_GRAIN, 1);
+    if (!(sample->flags & SAMPLE_ESTIMATED))
+        return UINT64_MAX;
+    uint64_t mean = intake->aggregate->allocations.mean;
+    return mean ? MAX(bytes / mean, 1) : 1;
+}
+
 static void take_sample(void *context, const struct sample *given)
 {
     struct comparison_intake *intake = context;
@@ -121,6 +137,10 @@ static void take_sample(void *context, const struct sample *given)
     if (!view_accepts_sample(intake->view, &intake->aggregate->tables, &sample) ||
         is_hidden_from_other(intake, sample.stack))
         return;
+    if (view_is_of_memory(intake->view)) {
+        sample.weight = allocations_weigh(given, intake->view);
+        sample.count = count_observations(intake, given);
+    }
     sample.stack = copy_stack(intake, sample.stack);
     evidence_collect(&intake->collector, 0, thread, sample.stack, &sample);
 }
@@ -140,6 +160,7 @@ void comparison_intake_finish(struct comparison_intake *intake)
         if (aggregate_in_view(intake->aggregate, tally, intake->view) &&
             !is_hidden_from_other(intake, tally->stack))
             facts->count += tally->count;
+    facts->is_estimate = intake->view.is_estimate;
     facts->duration = intake->aggregate->summary.duration;
     struct tables *tables = &comparison->both.tables;
     comparison->view = intake->view;

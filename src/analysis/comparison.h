@@ -42,6 +42,7 @@ struct comparison {
         uint64_t count; /* In the view's unit. */
         uint64_t duration;
         double sampling_variance;
+        bool is_estimate;
         bool has_native, has_interpreted; /* The latter in the view. */
     } facts[SIDES];
 

@@ -1,5 +1,6 @@
 #include "analysis/filter.h"
 
+#include "analysis/allocation_views.h"
 #include "analysis/names.h"
 #include "base/heap.h"
 #include "base/scope.h"
@@ -67,8 +68,27 @@ static uint64_t observations_before(const struct sample *sample, uint64_t time)
     return MAX((uint64_t)((steps + sample->duration - 1) / sample->duration), 1);
 }
 
+/* What was allocated before the time asked for may still be alive at its peak. */
+static bool cut_allocations(const struct filter *filter, struct sample *sample)
+{
+    uint64_t end = sample->time + sample->duration;
+    if (filter->to && end >= filter->to)
+        return false;
+    if (sample->time < filter->from) {
+        if (sample->metric == METRIC_TEMPORARY || sample->flags & SAMPLE_BRIEF)
+            return false;
+        sample->flags |= SAMPLE_EARLIER;
+        sample->time = filter->from;
+        sample->duration = MAX(end, filter->from) - filter->from;
+    }
+    sample->time -= filter->from;
+    return true;
+}
+
 bool filter_cut(const struct filter *filter, struct sample *sample)
 {
+    if (allocations_is_record(sample))
+        return cut_allocations(filter, sample);
     uint64_t first = observations_before(sample, filter->from);
     uint64_t end = filter->to ? observations_before(sample, filter->to) : sample->count;
     if (first >= end)

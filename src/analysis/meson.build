@@ -1,5 +1,7 @@
 sources += files(
   'aggregate.c',
+  'allocation_rows.c',
+  'allocation_views.c',
   'call_tree.c',
   'comparison.c',
   'evidence.c',

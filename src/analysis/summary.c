@@ -47,7 +47,7 @@ static struct part *reach(struct summary *summary, const struct tables *tables, 
 
 static struct view_total *find_total(struct summary *summary, struct view view)
 {
-    uint64_t key = view.event ? (uintptr_t)view.event : view.metric;
+    uint64_t key = (uintptr_t)view.event;
     if (!map_get(&summary->total_index, key)) {
         VECTOR_PUSH(&summary->totals, (struct view_total){{0, view.metric, view.event}});
         map_set(&summary->total_index, key, (uint32_t)summary->totals.count);
@@ -63,7 +63,7 @@ void summary_add_sample(struct summary *summary, const struct tables *tables,
         summary->kept += sample->count;
         part->count += sample->count;
         part->weight += sample->weight;
-    } else {
+    } else if (sample->metric == METRIC_EVENT) {
         struct view_total *total = find_total(summary, view_of_sample(tables, sample));
         total->count += sample->count;
         total->weight += sample->weight;

@@ -19,7 +19,7 @@ struct finding {
     bool is_about_waiting;
 };
 
-/* What the samples of one view that is not of time add up to. */
+/* What the samples of one event add up to. */
 struct view_total {
     struct view view;
     uint64_t count, weight;

@@ -36,6 +36,7 @@ struct diff {
     struct filter filter;
     struct inputs inputs[SIDES];
     struct comparison comparison;
+    bool weighs_counts;
     size_t failures;
     bool misused;
 };
@@ -77,6 +78,7 @@ static bool parse(struct diff *diff, const struct arguments *arguments, struct e
                          "only one of the two can be standard input; name a file for the other");
     const char *path = arguments_value(arguments, &option_report_output);
     diff->path = path ? path : "-";
+    diff->weighs_counts = arguments_count(arguments, &option_counts);
     diff->view = arguments_value(arguments, &option_view);
     return choose_format(diff, arguments, error) &&
            arguments_number(arguments, &option_fail_above, 0, 1e6, &diff->limit, error) &&
@@ -87,10 +89,12 @@ static bool load_side(struct diff *diff, enum side side, struct rendering *rende
                       const char *view_asked, struct view *view, struct error *error)
 {
     struct recording *recording = &rendering->recording;
+    recording->weighs_counts = diff->weighs_counts;
     if (!rendering_load(rendering, false, error))
         return false;
     diff->failures += recording->failures;
-    diff->misused = !render_choose_view(recording, view_asked, view, error);
+    diff->misused = !render_choose_view(recording, view_asked, view, error) ||
+                    !render_check_counts(diff->weighs_counts, *view, error);
     if (diff->misused || !render_check_view(recording, *view, error))
         return false;
     if (!aggregate_count(&recording->aggregate, *view)) {
@@ -174,7 +178,7 @@ const struct command command_diff = {
     .description =
         "Compares each function's share of two profiles, and lists the changes that\n"
         "sampling noise does not explain. Each profile is whatever `report` reads: a file,\n"
-        "or a folder of them, which is merged.\n"
+        "or a folder of them, which is merged. Views of memory always compare amounts.\n"
         "\n"
         "Without -f, the name after -o decides the format: .txt, .json, .svg (a\n"
         "differential flame graph) or .html (that and the table).\n",
@@ -183,8 +187,8 @@ const struct command command_diff = {
                 "# In CI: fail if a function takes 5% more of the time\n"
                 "sidelight diff main.slr branch.slr --fail-above 5 -o diff.html\n",
     .options = (const struct option_spec *const[]){&option_report_output, &option_diff_format,
-                                                   &option_view, &option_where, &option_group_by,
-                                                   &option_from, &option_to, &option_absolute,
-                                                   &option_fail_above, NULL},
+                                                   &option_view, &option_counts, &option_where,
+                                                   &option_group_by, &option_from, &option_to,
+                                                   &option_absolute, &option_fail_above, NULL},
     .run = run_diff,
 };

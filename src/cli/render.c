@@ -29,6 +29,8 @@ const struct option_spec option_full_filenames = {
     "full-filenames", 0, NULL, "Show whole paths, not from the package down", NULL};
 const struct option_spec option_no_source = {"no-source", 0, NULL,
                                              "Leave out the source lines of sampled code", NULL};
+const struct option_spec option_counts = {
+    "counts", 0, NULL, "Weigh allocations by their number, not their bytes", NULL};
 
 bool render_parse_options(const struct arguments *arguments, struct format_options *options,
                           struct error *error)
@@ -106,34 +108,53 @@ bool rendering_load(struct rendering *rendering, bool keeps_labels, struct error
     return loaded;
 }
 
-static bool find_view(const struct summary *summary, const char *name, struct view *view)
+/* Another tool's file may have an event with the name of one of our views of memory. */
+static bool find_view(const struct aggregate *aggregate, const char *name, struct view *view)
 {
-    for (size_t i = 0; view_choice(i); i++) {
-        if (strcasecmp(name, view_choice(i)) == 0) {
-            *view = view_at(i);
-            return true;
-        }
+    bool found = false;
+    for (size_t i = 0; view_choice(i) && !found; i++) {
+        found = strcasecmp(name, view_choice(i)) == 0;
+        *view = found ? aggregate_qualify(aggregate, view_at(i)) : *view;
     }
-    VECTOR_EACH (total, &summary->totals) {
+    if (found && !view_is_of_memory(*view))
+        return true;
+    VECTOR_EACH (total, &aggregate->summary.totals) {
         if (strcasecmp(name, view_name(total->view)) == 0) {
             *view = total->view;
             return true;
         }
     }
-    return false;
+    return found;
+}
+
+static void choose_default_view(const struct recording *recording, struct view *view)
+{
+    const struct aggregate *aggregate = &recording->aggregate;
+    const struct summary *summary = &aggregate->summary;
+    struct view first;
+    if (summary->default_view && find_view(aggregate, summary->default_view, view))
+        return;
+    if (!summary->kept && summary->totals.count)
+        *view = summary->totals.items[0].view;
+    else if (!summary->kept && aggregate_view_at(aggregate, 0, &first))
+        *view = first;
+}
+
+bool render_check_counts(bool weighs_counts, struct view view, struct error *error)
+{
+    return !weighs_counts || view_is_of_allocations(view) ||
+           error_set(error,
+                     "--counts does nothing in the %s view; use it with --view peak, leaks, "
+                     "allocated or temporary",
+                     view_name(view));
 }
 
 bool render_choose_view(const struct recording *recording, const char *name, struct view *view,
                         struct error *error)
 {
-    const struct summary *summary = &recording->aggregate.summary;
-    if (!name) {
-        if (!(summary->default_view && find_view(summary, summary->default_view, view)) &&
-            !summary->kept && summary->totals.count)
-            *view = summary->totals.items[0].view;
-        return true;
-    }
-    if (find_view(summary, name, view))
+    if (!name)
+        choose_default_view(recording, view);
+    if (!name || find_view(&recording->aggregate, name, view))
         return true;
     SCOPED(buffer_deinit) struct buffer known = {0};
     for (size_t i = 0; aggregate_view_at(&recording->aggregate, i, view); i++)
@@ -142,8 +163,28 @@ bool render_choose_view(const struct recording *recording, const char *name, str
     return error_advise(error, "%s", known.length ? buffer_string(&known) : "it has no samples");
 }
 
+static bool check_memory_view(const struct recording *recording, struct view view,
+                              struct error *error)
+{
+    const struct aggregate *aggregate = &recording->aggregate;
+    bool has_growth = aggregate_count(aggregate, (struct view){0, METRIC_GROWTH});
+    if (view.metric == METRIC_GROWTH ? has_growth || aggregate->has_resident_sizes
+                                     : aggregate->allocations.are_recorded)
+        return true;
+    if (view.metric == METRIC_GROWTH) {
+        error_set(error, "cannot show growth from %s: memory was not followed", recording->name);
+        return error_advise(error, "record with `sidelight run` or `sidelight watch`");
+    }
+    error_set(error, "cannot show the view %s from %s: allocations were not recorded",
+              view_name(view), recording->name);
+    return error_advise(error, "record with `sidelight run --alloc -- COMMAND`%s",
+                        has_growth ? ", or use --view growth" : "");
+}
+
 bool render_check_view(const struct recording *recording, struct view view, struct error *error)
 {
+    if (view_is_of_memory(view))
+        return check_memory_view(recording, view, error);
     if (view.flags || view.metric != METRIC_TIME)
         return true;
     VECTOR_EACH (part, &recording->aggregate.summary.parts.all) {
@@ -167,6 +208,8 @@ static bool render(struct rendering *rendering, const struct render_request *req
     bool summarises = format == &format_text || format == &format_json;
     bool lists_groups = summarises || format == &format_csv || format == &format_table;
     recording->groups_are_roots = lists_groups || (has_roots && format != &format_slr);
+    /* pprof holds both, and only opens on one. */
+    recording->weighs_counts = request->weighs_counts && format != &format_pprof;
     /* The page groups by one key itself, so that its reader can undo that. */
     if (format == &format_html)
         recording->groups_are_roots = !has_roots && request->filter.groups.count == 1;
@@ -176,7 +219,10 @@ static bool render(struct rendering *rendering, const struct render_request *req
                         error))
         return false;
     totals->failures = recording->failures;
-    totals->misused = !render_choose_view(recording, request->view, &options.view, error);
+    totals->misused = !render_choose_view(recording, request->view, &options.view, error) ||
+                      !render_check_counts(request->weighs_counts, options.view, error);
+    options.view.weighs_counts = request->weighs_counts;
+    totals->is_estimate = options.view.is_estimate;
     if (totals->misused ||
         (format != &format_slr && !render_check_view(recording, options.view, error)))
         return false;

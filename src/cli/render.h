@@ -8,22 +8,24 @@
 
 /* The index of option_format's choice is that of format_at(). */
 extern const struct option_spec option_format, option_threads, option_function, option_nolineno,
-    option_full_filenames, option_no_source;
+    option_full_filenames, option_no_source, option_counts;
 
 struct render_request {
     const struct format *format;
     struct format_options options;
     const char *view; /* Its name. NULL is that of `options`, if the recording has time samples. */
     struct filter filter;
-    bool expects_tear; /* The failure that left it has been told of. */
+    bool weighs_counts; /* By --counts. */
+    bool expects_tear;  /* The failure that left it has been told of. */
 };
 
 struct render_totals {
     uint64_t samples; /* In the view. */
     uint64_t lost;
     char counted[128]; /* What the view counts, such as "samples on a CPU". */
-    bool misused;      /* It failed because the request does not fit the recording. */
-    size_t failures;   /* Inputs that were named as bad, and left out. */
+    bool is_estimate;
+    bool misused;    /* It failed because the request does not fit the recording. */
+    size_t failures; /* Inputs that were named as bad, and left out. */
 };
 
 /* Reads -t, -F, --nolineno and --full-filenames. The view and `processes` stay as they are. */
@@ -65,6 +67,9 @@ MUST_CHECK bool rendering_load(struct rendering *rendering, bool keeps_labels, s
 /* Finds the view of that name, or with NULL the default, for which `*view` is the first choice. */
 MUST_CHECK bool render_choose_view(const struct recording *recording, const char *name,
                                    struct view *view, struct error *error);
+
+/* Fails if --counts was given for a view that is not of allocations. */
+MUST_CHECK bool render_check_counts(bool weighs_counts, struct view view, struct error *error);
 
 /* Fails if the view needs samples that were not taken. */
 MUST_CHECK bool render_check_view(const struct recording *recording, struct view view,

@@ -29,6 +29,15 @@ static bool choose_format(const struct arguments *arguments, const char *path,
                      path, buffer_string(&known));
 }
 
+static bool check_counts(const struct render_request *request, struct error *error)
+{
+    bool keeps_all = request->format == &format_html || request->format == &format_slr;
+    return !request->weighs_counts || !keeps_all ||
+           error_set(error,
+                     "--counts does nothing in the %s format; leave it out, or use -f flamegraph",
+                     request->format->name);
+}
+
 static bool parse_request(const struct arguments *arguments, const char *path,
                           struct render_request *request, struct error *error)
 {
@@ -36,11 +45,13 @@ static bool parse_request(const struct arguments *arguments, const char *path,
         return error_set(error, "report needs a recording; give a .slr file, or a folder that "
                                 "`sidelight run` made");
     request->view = arguments_value(arguments, &option_view);
+    request->weighs_counts = arguments_count(arguments, &option_counts);
     request->options.view = VIEW_CPU;
     request->options.processes = arguments_count(arguments, &option_process_frames);
     return inputs_parse_filter(arguments, &request->filter, error) &&
            render_parse_options(arguments, &request->options, error) &&
            choose_format(arguments, path, &request->format, error) &&
+           check_counts(request, error) &&
            table_options_parse(arguments, request->format, &request->options.table, error);
 }
 
@@ -75,6 +86,10 @@ static int run_report(const struct arguments *arguments)
         return totals.misused ? message_usage(&error) : message_failure(&error);
     if (!totals.samples && request.format != &format_text && request.format != &format_slr)
         message_print("warning: %s has no %s", inputs.name, totals.counted);
+    /* These have no place to say so. */
+    if (totals.is_estimate &&
+        (request.format == &format_raw || request.format == &format_perf_script))
+        message_print("the amounts are estimates, from sampled allocations");
     if (!totals.failures)
         return EXIT_DONE;
     message_print("%zu of %zu files could not be read; the rest were merged", totals.failures,
@@ -98,7 +113,9 @@ const struct command command_report = {
         "\n"
         "The cpu view counts samples on a CPU, wall those running or waiting, and gil\n"
         "those holding the GIL. Each event that was recorded, such as page-faults, is a\n"
-        "view too.\n",
+        "view too. growth has the resident memory that each stack gained. With `run --alloc`,\n"
+        "peak has what was alive at the heap's highest, leaks what was at the end, allocated\n"
+        "all allocations, and temporary those freed almost at once.\n",
     .examples = "# How the job ended, and its hottest functions\n"
                 "sidelight report out\n"
                 "# Where each thread spent its time, waiting included\n"
@@ -108,27 +125,18 @@ const struct command command_report = {
                 "# Who calls the hot functions, and the cost of each library\n"
                 "sidelight report out --callers\n"
                 "sidelight report out --by library\n"
+                "# What held the memory at its highest\n"
+                "sidelight report out --view peak\n"
                 "# For go tool pprof\n"
                 "sidelight report profile.slr -o profile.pb.gz\n",
-    .options = (const struct option_spec *const[]){&option_report_output,
-                                                   &option_format,
-                                                   &option_view,
-                                                   &option_where,
-                                                   &option_group_by,
-                                                   &option_from,
-                                                   &option_to,
-                                                   &option_callers,
-                                                   &option_callees,
-                                                   &option_by,
-                                                   &option_sort,
-                                                   &option_limit,
-                                                   &option_min_percent,
-                                                   &option_threads,
-                                                   &option_process_frames,
-                                                   &option_function,
-                                                   &option_nolineno,
-                                                   &option_full_filenames,
-                                                   &option_no_source,
-                                                   NULL},
+    .options =
+        (const struct option_spec *const[]){
+            &option_report_output,  &option_format,      &option_view,
+            &option_counts,         &option_where,       &option_group_by,
+            &option_from,           &option_to,          &option_callers,
+            &option_callees,        &option_by,          &option_sort,
+            &option_limit,          &option_min_percent, &option_threads,
+            &option_process_frames, &option_function,    &option_nolineno,
+            &option_full_filenames, &option_no_source,   NULL},
     .run = run_report,
 };

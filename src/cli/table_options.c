@@ -74,6 +74,7 @@ bool table_options_parse(const struct arguments *arguments, const struct format 
         return false;
     *options = (struct table_options){
         .key = key,
+        .has_key = arguments_count(arguments, &option_by),
         .order = order,
         .has_min_percent = arguments_count(arguments, &option_min_percent),
     };

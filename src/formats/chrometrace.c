@@ -4,6 +4,7 @@
  */
 #include "analysis/roots.h"
 #include "base/clock.h"
+#include "base/heap.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "formats/format.h"
@@ -182,9 +183,12 @@ static void trace_events(struct tracer *tracer, const struct sample *sample)
     struct json_writer *json = &tracer->json;
     json_begin_object(json);
     json_begin_object(json_key(json, "args"));
-    json_unsigned(json_key(json, view_unit_name(tracer->options->view)), sample->weight);
+    json_unsigned(json_key(json, view_unit_name(tracer->options->view)),
+                  allocations_weigh(sample, tracer->options->view));
     json_end_object(json);
-    json_string(json_key(json, "name"), view_name(tracer->options->view));
+    SCOPED_FREE char *name = heap_format("%s%s", view_name(tracer->options->view),
+                                         tracer->options->view.is_estimate ? " (estimated)" : "");
+    json_string(json_key(json, "name"), name);
     json_string(json_key(json, "ph"), "C");
     json_integer(json_key(json, "pid"), track->pid);
     json_integer(json_key(json, "tid"), track->tid);

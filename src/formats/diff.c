@@ -38,7 +38,9 @@ void diff_add_function(struct buffer *out, const struct comparison *comparison,
 
 void diff_add_facts(struct buffer *out, const struct comparison *comparison, enum side side)
 {
-    wording_add_amount(out, comparison->view, comparison->facts[side].count);
+    struct view view = comparison->view;
+    view.is_estimate = comparison->facts[side].is_estimate;
+    wording_add_amount(out, view, comparison->facts[side].count);
     if (!comparison->facts[side].duration)
         return;
     buffer_add_string(out, " in ");
@@ -197,6 +199,8 @@ void diff_write_json(const struct comparison *comparison, FILE *stream)
         json_string(json_key(&json, "name"), comparison->facts[side].name);
         write_rounded(json_key(&json, "total"), comparison->whole.amounts[side]);
         json_unsigned(json_key(&json, "samples"), comparison->facts[side].count);
+        if (view_is_of_allocations(comparison->view))
+            json_boolean(json_key(&json, "estimated"), comparison->facts[side].is_estimate);
         json_number(json_key(&json, "duration_seconds"),
                     clock_seconds(comparison->facts[side].duration));
         json_end_object(&json);

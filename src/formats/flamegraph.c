@@ -81,6 +81,18 @@ static void plan(struct picture *picture)
     }
 }
 
+static void add_amount(struct buffer *out, struct view view, uint64_t amount)
+{
+    buffer_add_string(out, view.is_estimate ? "~" : "");
+    if (view_is_of_memory(view) && view_unit(view) == UNIT_BYTES) {
+        wording_add_bytes(out, amount);
+        return;
+    }
+    wording_add_count(out, amount);
+    buffer_add_byte(out, ' ');
+    buffer_add_string(out, view_unit_name(view));
+}
+
 static void write_subtitle(const struct picture *picture)
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
@@ -195,9 +207,7 @@ static void write_box(const struct picture *picture, size_t index, uint64_t star
     if (picture->painter) {
         color = picture->painter->paint(picture->painter->context, index, markup);
     } else {
-        wording_add_count(markup, total);
-        buffer_add_byte(markup, ' ');
-        buffer_add_string(markup, view_unit_name(picture->options->view));
+        add_amount(markup, picture->options->view, total);
         add_percent(markup, ", ", width, 2);
     }
     add_percent(markup, ")</title><rect x=\"", left, 4);

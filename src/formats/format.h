@@ -19,6 +19,7 @@ enum cost_order {
 /* For text, csv and table. All zeroes gives their defaults. */
 struct table_options {
     enum cost_key key;
+    bool has_key;
     enum cost_order order;
     size_t limit;
     bool has_min_percent;

@@ -2,6 +2,7 @@ libraries += [dependency('zlib', static: static), dependency('libprotobuf-c', st
 libraries += compiler.find_library(static ? 'yajl_s' : 'yajl')
 
 sources += files(
+  'allocations.c',
   'chrometrace.c',
   'cost_groups.c',
   'cost_table.c',

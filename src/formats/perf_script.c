@@ -174,16 +174,18 @@ static void write_sample(void *context, const struct sample *sample)
     const char *thread = describe_thread(script, sample->labels);
 
     /* Readers take a period of 0 for 1. */
-    uint64_t count = sample->flags & SAMPLE_SUMMED ? 1 : sample->count;
-    if (sample->weight || sample->metric != METRIC_TIME)
-        count = MIN(count, sample->weight);
+    struct view view = script->options->view;
+    uint64_t weight = allocations_weigh(sample, view);
+    uint64_t count =
+        sample->flags & SAMPLE_SUMMED || view_is_of_allocations(view) ? 1 : sample->count;
+    if (weight || sample->metric != METRIC_TIME)
+        count = MIN(count, weight);
     uint64_t step = count > 1 ? sample->duration / (count - 1) : 0;
     for (uint64_t i = 0; i < count && !ferror_unlocked(script->stream); i++) {
         uint64_t time = sample->time + i * step;
         fprintf(script->stream, "%s %5" PRIu64 ".%06" PRIu64 ": %10" PRIu64 " %s: \n%s\n", thread,
-                time / SECOND, time % SECOND / MICROSECOND,
-                sample->weight / count + (i < sample->weight % count), script->event.data,
-                script->frames.data);
+                time / SECOND, time % SECOND / MICROSECOND, weight / count + (i < weight % count),
+                script->event.data, script->frames.data);
     }
 }
 

@@ -13,6 +13,7 @@
 #include "formats/frame_text.h"
 #include "formats/gzip_writer.h"
 #include "formats/import/names.h"
+#include "formats/wording.h"
 #include "pprof.pb-c.h"
 
 struct encoder {
@@ -164,18 +165,17 @@ static void encode_labels(struct encoder *encoder, labels_id labels)
 }
 
 static void encode_sample(struct encoder *encoder, const struct tally *tally,
-                          const struct origin *origin)
+                          const struct origin *origin, int64_t *values, size_t value_count)
 {
     encoder->path.count = 0;
     encode_stack(encoder, tally->stack);
     encode_stack(encoder, roots_of_origin(&encoder->roots, origin->labels, origin->process));
     encode_labels(encoder, origin->labels);
 
-    int64_t values[] = {(int64_t)tally->count, (int64_t)MIN(tally->weight, INT64_MAX)};
     Pprof__Sample sample = PPROF__SAMPLE__INIT;
     sample.n_location_id = encoder->path.count;
     sample.location_id = encoder->path.items;
-    sample.n_value = origin->view.metric == METRIC_TIME ? 2 : 1;
+    sample.n_value = value_count;
     sample.value = values;
     sample.n_label = encoder->label_pointers.count;
     sample.label = encoder->label_pointers.items;
@@ -191,6 +191,51 @@ static Pprof__ValueType encode_type(struct encoder *encoder, const char *type, c
     value_type.type = encode_text(encoder, type);
     value_type.unit = encode_text(encoder, unit);
     return value_type;
+}
+
+/* Go's heap profile has both what was allocated and what is in use. The view settles one. */
+static void encode_heap_header(struct encoder *encoder, const struct aggregate *aggregate,
+                               struct view view)
+{
+    Pprof__ValueType types[] = {
+        encode_type(encoder, "alloc_objects", "count"),
+        encode_type(encoder, "alloc_space", "bytes"),
+        encode_type(encoder, "inuse_objects", "count"),
+        encode_type(encoder, "inuse_space", "bytes"),
+    };
+    Pprof__ValueType space = encode_type(encoder, "space", "bytes");
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    struct allocation_sum sum = aggregate->allocations.totals[view_allocations(view)];
+    wording_add_amount(&text, view, view.weighs_counts ? sum.count : sum.bytes);
+    int64_t comment = encode_text(encoder, buffer_string(&text));
+
+    Pprof__Profile piece = PPROF__PROFILE__INIT;
+    piece.n_sample_type = ARRAY_LENGTH(types);
+    piece.sample_type = (Pprof__ValueType *[]){&types[0], &types[1], &types[2], &types[3]};
+    piece.default_sample_type =
+        types[2 * view_is_of_live_allocations(view) + !view.weighs_counts].type;
+    piece.period_type = &space;
+    piece.period = (int64_t)MAX(aggregate->allocations.mean, 1);
+    piece.n_comment = 1;
+    piece.comment = &comment;
+    pprof__profile__pack_to_buffer(&piece, &encoder->output);
+}
+
+static void encode_heap_samples(struct encoder *encoder, const struct aggregate *aggregate,
+                                struct view view)
+{
+    uint32_t made = view.metric == METRIC_TEMPORARY ? METRIC_TEMPORARY : METRIC_ALLOCATED;
+    uint32_t in_use = view.metric == METRIC_ALLOCATED ? METRIC_LEAKS : view.metric;
+    VECTOR_EACH (tally, &aggregate->tallies) {
+        const struct origin *origin = &aggregate->origins.items[tally->origin];
+        if (origin->view.metric != made && origin->view.metric != in_use)
+            continue;
+        int64_t values[4] = {0};
+        int64_t *pair = origin->view.metric == made ? values : values + 2;
+        pair[0] = (int64_t)MIN(tally->allocations, INT64_MAX);
+        pair[1] = (int64_t)MIN(tally->count, INT64_MAX);
+        encode_sample(encoder, tally, origin, values, ARRAY_LENGTH(values));
+    }
 }
 
 static void encode_header(struct encoder *encoder, const struct summary *summary, struct view view)
@@ -217,9 +262,24 @@ static void encode_header(struct encoder *encoder, const struct summary *summary
         piece.sample_type[0] = piece.period_type = &other;
         piece.period = 1;
     }
+    if (view_is_of_allocations(view)) {
+        piece.n_sample_type = 0;
+        piece.period_type = NULL;
+    }
     piece.n_comment = title ? 1 : 0;
     piece.comment = &title;
     pprof__profile__pack_to_buffer(&piece, &encoder->output);
+}
+
+static void encode_samples(struct encoder *encoder, const struct aggregate *aggregate,
+                           struct view view)
+{
+    VECTOR_EACH (tally, &aggregate->tallies) {
+        int64_t values[] = {(int64_t)tally->count, (int64_t)MIN(tally->weight, INT64_MAX)};
+        if (aggregate_in_view(aggregate, tally, view))
+            encode_sample(encoder, tally, &aggregate->origins.items[tally->origin], values,
+                          view.metric == METRIC_TIME ? 2 : 1);
+    }
 }
 
 static bool write_pprof(struct recording *recording, const struct format_options *options,
@@ -237,9 +297,12 @@ static bool write_pprof(struct recording *recording, const struct format_options
         .function_merger = {&aggregate->tables, LINES_FUNCTION, .full_filenames = true},
     };
     encode_header(&encoder, &aggregate->summary, options->view);
-    VECTOR_EACH (tally, &aggregate->tallies)
-        if (aggregate_in_view(aggregate, tally, options->view))
-            encode_sample(&encoder, tally, &aggregate->origins.items[tally->origin]);
+    if (view_is_of_allocations(options->view)) {
+        encode_heap_header(&encoder, aggregate, options->view);
+        encode_heap_samples(&encoder, aggregate, options->view);
+    } else {
+        encode_samples(&encoder, aggregate, options->view);
+    }
     gzip_writer_finish(encoder.gzip);
     return true;
 }

@@ -79,7 +79,7 @@ static void send_failures(struct recording *recording, struct sink sink)
     }
 }
 
-bool recording_replay(struct recording *recording, struct sink sink, struct error *error)
+bool recording_replay_stored(struct recording *recording, struct sink sink, struct error *error)
 {
     recording->bytes_passed = 0;
     for (size_t i = 0; i < recording->input_count; i++) {
@@ -88,6 +88,16 @@ bool recording_replay(struct recording *recording, struct sink sink, struct erro
             return false;
     }
     send_failures(recording, sink);
+    return true;
+}
+
+bool recording_replay(struct recording *recording, struct sink sink, struct error *error)
+{
+    struct aggregate *aggregate = &recording->aggregate;
+    if (!recording_replay_stored(recording, sink, error))
+        return false;
+    if (sink.sample)
+        allocation_views_send(&aggregate->allocations, &aggregate->tables, sink);
     return true;
 }
 
@@ -284,6 +294,7 @@ bool recording_load(struct recording *recording, bool keeps_labels, struct error
     struct aggregate *aggregate = &recording->aggregate;
     aggregate_init(aggregate, keeps_labels);
     aggregate->filter = recording->filter = filter;
+    aggregate->weighs_counts = recording->weighs_counts;
     aggregate->groups_are_roots = recording->groups_are_roots;
     recording->merge = (struct merge){&aggregate->tables, filter, !recording->groups_are_roots, -1};
     if (recording->input_count > 1)
@@ -297,7 +308,11 @@ bool recording_load(struct recording *recording, bool keeps_labels, struct error
         if (!sound)
             return false;
     }
-    if (!recording_replay(recording, aggregate_sink(aggregate), error))
+    if (!recording_replay_stored(recording, aggregate_sink(aggregate), error))
+        return false;
+    if (aggregate->allocations.sites.count &&
+        !recording_replay_stored(recording, allocation_views_peak_sink(&aggregate->allocations),
+                                 error))
         return false;
     for (size_t i = 0; i < recording->input_count; i++)
         recording->torn |= recording->inputs[i].torn;

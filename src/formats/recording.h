@@ -33,6 +33,7 @@ struct recording {
     bool groups_are_roots;       /* Writers get the groups' frames from roots.h, not in stacks. */
     /* Told of the bytes read so far in each pass. May be NULL. */
     void (*report_progress)(void *recording, uint64_t bytes_read);
+    bool weighs_counts; /* Allocations, by their number and not their bytes. */
 
     /* Set by recording_load. */
     struct aggregate aggregate;
@@ -54,6 +55,10 @@ MUST_CHECK bool recording_load(struct recording *recording, bool keeps_labels, s
 void recording_deinit(struct recording *recording);
 
 /* Sends the same records to `sink`, with the ids of the aggregate's tables, input by input. */
+MUST_CHECK bool recording_replay_stored(struct recording *recording, struct sink sink,
+                                        struct error *error);
+
+/* The same, and then the samples of the views peak and leaks. */
 MUST_CHECK bool recording_replay(struct recording *recording, struct sink sink,
                                  struct error *error);
 

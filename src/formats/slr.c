@@ -52,7 +52,7 @@ static bool write_slr(struct recording *recording, const struct format_options *
         return false;
     struct sink sink = slr_writer_sink(writer);
     bool written =
-        recording_replay(recording, is_whole ? sink : excerpt_sink(&excerpt, sink), error) &&
+        recording_replay_stored(recording, is_whole ? sink : excerpt_sink(&excerpt, sink), error) &&
         slr_writer_flush(writer, error);
     slr_writer_destroy(writer);
     return written;

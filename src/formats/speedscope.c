@@ -108,8 +108,9 @@ static void survey_sample(void *context, const struct sample *sample)
     struct thread *thread = find_thread(exporter, sample->labels);
     thread->labels = sample->labels;
     thread->records++;
-    thread->weight += sample->weight;
-    uint64_t interval = sample->weight / count_entries(sample);
+    uint64_t weight = allocations_weigh(sample, exporter->options->view);
+    thread->weight += weight;
+    uint64_t interval = weight / count_entries(sample);
     size_t runs = thread->weights.count;
     if (runs && thread->weights.items[runs - 1].interval == interval)
         thread->weights.items[runs - 1].count += count_entries(sample);
@@ -127,8 +128,9 @@ static char *name_thread(struct exporter *exporter, labels_id labels)
     buffer_add_string(&text, "Thread ");
     roots_add_thread_id(&text, tables, labels);
     const char *place = aggregate_place(exporter->aggregate, labels);
-    return heap_format("%s \"%s\"%s%s", buffer_string(&text), name ? name : "", place ? " on " : "",
-                       place ? place : "");
+    return heap_format("%s \"%s\"%s%s%s", buffer_string(&text), name ? name : "",
+                       place ? " on " : "", place ? place : "",
+                       exporter->options->view.is_estimate ? " (estimated)" : "");
 }
 
 static void number_frames(struct exporter *exporter, stack_id stack)

@@ -3,6 +3,7 @@
 #include "analysis/hot.h"
 #include "base/clock.h"
 #include "base/scope.h"
+#include "formats/allocations.h"
 #include "formats/format.h"
 #include "formats/standings.h"
 #include "formats/waits.h"
@@ -233,6 +234,8 @@ void summary_json_write(struct json_writer *json, const struct aggregate *aggreg
     json_unsigned(json_key(json, "samples"), aggregate_count(aggregate, view));
     if (view_unit(view) != UNIT_SAMPLES)
         json_string(json_key(json, "unit"), view_unit_name(view));
+    if (view_is_of_allocations(view))
+        json_boolean(json_key(json, "estimated"), view.is_estimate);
     json_end_object(json);
     write_hot(json_key(json, "hot"), aggregate, view, false, full_filenames);
     if (aggregate->summary.has_unasked_native)
@@ -243,6 +246,7 @@ void summary_json_write(struct json_writer *json, const struct aggregate *aggreg
     if (summary->standings.groups.count || summary->standings.missing.all.count)
         standings_write_json(json, &aggregate->tables, &summary->standings, full_filenames);
     json_null(json_key(json, "memory"));
+    allocations_write_json(json, aggregate, full_filenames);
     write_findings(json_key(json, "findings"), aggregate);
     json_end_object(json);
 }

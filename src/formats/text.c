@@ -6,6 +6,7 @@
 
 #include "base/heap.h"
 #include "base/scope.h"
+#include "formats/allocations.h"
 #include "formats/cost_table.h"
 #include "formats/findings.h"
 #include "formats/frame_text.h"
@@ -110,6 +111,7 @@ static void write_facts(struct page *page, const struct aggregate *aggregate)
                            total->view, total->weight);
         end_line(page);
     }
+    allocations_write_totals(page->stream, &aggregate->allocations);
     if (summary->engine) {
         buffer_add_string(begin_fact(page, "Engine"), summary->engine);
         if (summary->rate > 0)
@@ -170,6 +172,18 @@ static void write_processes(struct page *page, const struct aggregate *aggregate
                 count - PROCESS_LIMIT);
 }
 
+/* Memory is given in rounded units, and all else in full. */
+static void add_amount(struct buffer *line, struct view view, int width, uint64_t amount)
+{
+    SCOPED(buffer_deinit) struct buffer cell = {0};
+    buffer_add_string(&cell, view.is_estimate && amount ? "~" : "");
+    if (view_is_of_memory(view) && view_unit(view) == UNIT_BYTES)
+        wording_add_bytes(&cell, amount);
+    else
+        buffer_add_decimal(&cell, amount, 0);
+    buffer_format(line, "%*s ", width, buffer_string(&cell));
+}
+
 static void write_groups(struct page *page, const struct aggregate *aggregate,
                          const struct format_options *options)
 {
@@ -177,11 +191,13 @@ static void write_groups(struct page *page, const struct aggregate *aggregate,
     if (!groups->all.count)
         return;
     double total = (double)MAX(aggregate_count(aggregate, options->view), 1);
-    fprintf(page->stream, "\n%8s %9s  %s\n", "Share", "Count", "Group, and its hottest function");
+    fprintf(page->stream, "\n%8s %9s  %s\n", "Share",
+            view_unit(options->view) == UNIT_BYTES ? "Bytes" : "Count",
+            "Group, and its hottest function");
     for (size_t i = 0; i < MIN(groups->all.count, GROUP_LIMIT); i++) {
         const struct group *group = &groups->all.items[i];
-        buffer_format(&page->line, "%7.1f%% %9" PRIu64 " ", 100 * (double)group->count / total,
-                      group->count);
+        buffer_format(&page->line, "%7.1f%% ", 100 * (double)group->count / total);
+        add_amount(&page->line, options->view, 9, group->count);
         VECTOR_EACH (key, &aggregate->filter->groups) {
             const char *value = tables_label(&aggregate->tables, group->labels, *key);
             buffer_format(&page->line, " %s=%s", *key, value ? value : GROUP_NONE);
@@ -200,7 +216,7 @@ static void write_groups(struct page *page, const struct aggregate *aggregate,
 
 static void write_absence(struct page *page, const struct summary *summary, struct view view)
 {
-    bool others = summary->kept && !summary->omits_waiting;
+    bool others = summary->kept && !summary->omits_waiting && !view_is_of_memory(view);
     end_line(page);
     buffer_add_string(&page->line, "No ");
     wording_add_counted(&page->line, view);
@@ -244,12 +260,14 @@ static void write_costs(struct page *page, struct aggregate *aggregate,
     buffer_add_byte(&page->line, ':');
     end_line(page);
     const char *unit = view_unit_name(options->view);
-    int width = MAX(snprintf(NULL, 0, "%" PRIu64, whole), 9);
+    int width = MAX(snprintf(NULL, 0, "%" PRIu64, whole), MAX((int)strlen(unit), 9));
     fprintf(page->stream, "%8s %8s %*c%s  %s\n", "Self", "Total", width + 1 - (int)strlen(unit),
             toupper(*unit), unit + 1, cost_key_heading(options->table.key));
     VECTOR_EACH (row, &rows.all) {
-        buffer_format(&page->line, "%7.1f%% %7.1f%% %*" PRIu64 "  ", cost_percent(row->self, whole),
-                      cost_percent(row->total, whole), width, row->self);
+        buffer_format(&page->line, "%7.1f%% %7.1f%% ", cost_percent(row->self, whole),
+                      cost_percent(row->total, whole));
+        add_amount(&page->line, options->view, width, row->self);
+        buffer_add_byte(&page->line, ' ');
         add_row_name(&page->line, &aggregate->tables, row, options);
         end_line(page);
     }
@@ -284,9 +302,14 @@ static bool write_text(struct recording *recording, const struct format_options 
         write_absence(&page, &aggregate->summary, options->view);
     else if (options->table.callers || options->table.callees)
         text_trees_write(aggregate, options, stream);
+    else if (allocations_are_listed(options))
+        allocations_write_lines(stream, aggregate, options);
     else
         write_tables(&page, aggregate, *options, whole);
-    waits_write_text(stream, aggregate, options);
+    if (whole && view_is_of_allocations(options->view))
+        allocations_write_breakdown(stream, aggregate, options->view);
+    if (!view_is_of_memory(options->view))
+        waits_write_text(stream, aggregate, options);
     buffer_deinit(&page.line);
     buffer_deinit(&page.printable);
     return true;

@@ -43,12 +43,15 @@ void wording_add_bytes(struct buffer *out, uint64_t bytes)
 
 void wording_add_amount(struct buffer *out, struct view view, uint64_t amount)
 {
+    buffer_add_string(out, view.is_estimate ? "an estimated " : "");
     if (view_unit(view) == UNIT_BYTES)
         wording_add_bytes(out, amount);
     else
         wording_add_count(out, amount);
     if (view_unit(view) == UNIT_SAMPLES)
         buffer_add_string(out, amount == 1 ? " sample" : " samples");
+    if (view.weighs_counts)
+        buffer_add_string(out, amount == 1 ? " allocation" : " allocations");
     buffer_format(out, " %s%s", view.event && view_unit(view) == UNIT_BYTES ? "of " : "",
                   view_meaning(view));
 }

@@ -13,7 +13,8 @@ void wording_add_duration(struct buffer *out, uint64_t nanoseconds);
 /* 1.9 GiB */
 void wording_add_bytes(struct buffer *out, uint64_t bytes);
 
-/* 12,345 samples on a CPU; 12,345 page-faults; 1.9 GiB of alloc_space */
+/* 12,345 samples on a CPU; 12,345 page-faults; 1.9 GiB of alloc_space; an estimated 2 GiB allocated
+ */
 void wording_add_amount(struct buffer *out, struct view view, uint64_t amount);
 
 /* samples on a CPU; page-faults */

@@ -181,6 +181,14 @@ static void write_changes(struct ledger_process *process)
     const struct step *step = &process->step;
     /* Without a split, the peak is as if at the end. */
     uint64_t peak = step->is_split ? step->peak_serial : UINT64_MAX;
+    /* Deaths go first, so that a file that ends within a step shows no false peak. */
+    VECTOR_EACH (deaths, &process->deaths) {
+        fold_deaths(deaths, peak);
+        write_sum(process, deaths->site, deaths->before,
+                  (struct entry){METRIC_FREED, deaths->born, step->peak_time});
+        write_sum(process, deaths->site, deaths->after,
+                  (struct entry){METRIC_FREED, deaths->born, step->end});
+    }
     VECTOR_EACH (births, &process->births) {
         uint32_t site = births->site;
         fold_births(births, peak);
@@ -192,13 +200,6 @@ static void write_changes(struct ledger_process *process)
                   (struct entry){METRIC_ALLOCATED, step->end, .flags = SAMPLE_BRIEF});
         write_sum(process, site, births->temporary, (struct entry){METRIC_TEMPORARY, step->end});
         process->sites.items[site].births = 0;
-    }
-    VECTOR_EACH (deaths, &process->deaths) {
-        fold_deaths(deaths, peak);
-        write_sum(process, deaths->site, deaths->before,
-                  (struct entry){METRIC_FREED, deaths->born, step->peak_time});
-        write_sum(process, deaths->site, deaths->after,
-                  (struct entry){METRIC_FREED, deaths->born, step->end});
     }
     process->births.count = process->deaths.count = 0;
     map_deinit(&process->deaths_index);

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 
 import accuracy
+import durability
 import flamegraph
 import footprint
 import html_report
@@ -27,6 +28,9 @@ BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
     "chains": accuracy.chains,
     "shares": accuracy.shares,
     "memory": footprint.memory,
+    "lag": durability.lag,
+    "kills": durability.kills,
+    "compaction": durability.compaction,
     "real": real_job.real,
     "selection": selection.selection,
     "viewer": html_report.viewer,

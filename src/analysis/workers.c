@@ -288,9 +288,11 @@ static void add_sample(void *context, const struct sample *sample)
     uint64_t place = where.outline + (where.collective != 0);
     if (!waiting || (thread->is_main && !aggregate->summary.omits_waiting))
         evidence_collect(&workers->collector, thread->worker - 1, number, place, sample);
+    /* A total from --max-size spans a time in which the thread was elsewhere too. */
+    uint64_t first = sample->flags & SAMPLE_SUMMED ? last : sample->time;
     if (thread->is_main)
         follow(workers, thread->history,
-               (struct sighting_run){sample->stack, waiting, sample->time, last, sample->count});
+               (struct sighting_run){sample->stack, waiting, first, last, sample->count});
 }
 
 struct sink workers_sink(struct workers *workers)

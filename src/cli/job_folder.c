@@ -1,22 +1,29 @@
 #include "cli/job_folder.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <malloc.h>
+#include <math.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/heap.h"
 #include "base/scope.h"
 #include "cli/arguments.h"
+#include "cli/bystander.h"
 #include "cli/message.h"
 #include "cli/output_name.h"
-#include "profile/slr_lock.h"
 
 const struct option_spec option_folder = {
     "output", 'o', "DIR",
     "Where to write; by default a new folder named after the job and the time", NULL};
+
+const struct option_spec option_max_size = {
+    "max-size", 0, "SIZE",
+    "Keep the recording within this, such as 100M: totals, and as much recent detail as fits",
+    NULL};
 
 /* The summary comes last, so whoever waits for it finds the rest there too. */
 static const struct {
@@ -24,10 +31,29 @@ static const struct {
     const struct format *format;
 } reports[] = {{"report.html", &format_html}, {"summary.json", &format_json}};
 
+/* As 64K, 1.5G, 100MB or Kubernetes's 100Mi. All units are powers of 1,024. */
+static bool parse_max_size(struct job_folder *folder, const char *text, struct error *error)
+{
+    static const char units[] = "KMGT";
+    char *end = NULL;
+    double size = strtod(text, &end);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
+        size = ldexp(size, 10 * (int)(unit - units + 1));
+        end += 1 + (end[1] == 'i');
+    }
+    end += toupper((unsigned char)*end) == 'B';
+    if (*end || !(size >= SMALLEST_MAX_SIZE && size < 0x1p62))
+        return error_set(error, "--max-size cannot be \"%s\"; give 64K or more, such as 100M or 2G",
+                         text);
+    folder->max_size = (uint64_t)size;
+    return true;
+}
+
 bool job_folder_parse(struct job_folder *folder, const struct arguments *arguments,
                       struct error *error)
 {
-    *folder = (struct job_folder){.recording = -1};
+    *folder = (struct job_folder){0};
     if (!sampling_parse(&folder->sampling, arguments, error))
         return false;
     const char *pattern = folder->pattern = arguments_value(arguments, &option_folder);
@@ -36,6 +62,9 @@ bool job_folder_parse(struct job_folder *folder, const struct arguments *argumen
                          "%s writes a folder, so -o cannot be \"%s\"; name one, or use "
                          "`record -o -`",
                          arguments->command->name, pattern);
+    const char *size = arguments_value(arguments, &option_max_size);
+    if (size && !parse_max_size(folder, size, error))
+        return false;
     struct recorder_options *options = &folder->sampling.recorder;
     options->subprocesses = options->heading.waiting = true;
     options->wishes.native_if_free = options->wishes.kernel_if_free = true;
@@ -49,7 +78,8 @@ void job_folder_deinit(struct job_folder *folder)
     sampling_deinit(&folder->sampling);
     free(folder->path);
     free(folder->recording_path);
-    scope_close(&folder->recording);
+    if (!folder->is_stuck)
+        recording_file_destroy(&folder->recording);
 }
 
 bool job_folder_check(const struct job_folder *folder, struct error *error)
@@ -94,9 +124,17 @@ bool job_folder_create(struct job_folder *folder, struct error *error)
                           : make_default_folder(folder, error)))
         return false;
     folder->recording_path = heap_format("%s/profile.slr", folder->path);
-    folder->recording = output_create_recording(folder->recording_path, error);
-    if (folder->recording < 0)
+    folder->recording = recording_file_create(folder->recording_path, folder->max_size, error);
+    if (!folder->recording) {
+        if (folder->is_new)
+            rmdir(folder->path);
         return false;
+    }
+    if (recording_file_takes_memory(folder->recording))
+        message_print(
+            "warning: %s is on tmpfs, where the recording counts against this container's "
+            "memory; choose a disk with -o%s",
+            folder->path, folder->max_size ? "" : ", or bound it with --max-size");
     /* Reports of an earlier run would pass for this one's, should we be killed. */
     for (size_t i = 0; i < ARRAY_LENGTH(reports); i++) {
         SCOPED_FREE char *path = heap_format("%s/%s", folder->path, reports[i].name);
@@ -114,24 +152,14 @@ void job_folder_remove(const struct job_folder *folder)
 
 bool job_folder_start(const struct job_folder *folder, struct session *session, struct error *error)
 {
-    return session_start_file(session, folder->recording, folder->recording_path, error);
-}
-
-/* Reading moves the position, which the writer's descriptor must keep. */
-static int open_for_reading(const struct job_folder *folder, struct error *error)
-{
-    SCOPED_FREE char *self = heap_format("/proc/self/fd/%d", folder->recording);
-    int descriptor = open(self, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        descriptor = open(folder->recording_path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        error_set_errno(error, errno, "cannot read %s", folder->recording_path);
-    return descriptor;
+    bystander_avoid_oom_killer();
+    return session_start_into(session, recording_file_destination(folder->recording),
+                              folder->recording_path, error);
 }
 
 bool job_folder_report(const struct job_folder *folder, struct error *error)
 {
-    SCOPED_CLOSE int recording = open_for_reading(folder, error);
+    SCOPED_CLOSE int recording = recording_file_read(folder->recording, error);
     if (recording < 0)
         return false;
     struct render_totals totals = {0};
@@ -150,11 +178,21 @@ bool job_folder_report(const struct job_folder *folder, struct error *error)
     return true;
 }
 
-bool job_folder_conclude(const struct job_folder *folder, struct session **session,
-                         struct error *error)
+void job_folder_stop(struct job_folder *folder, struct session **session)
 {
     session_destroy(session);
-    slr_unlock(folder->recording);
+    folder->is_stuck = *session != NULL;
+    recording_file_finish(folder->recording);
     malloc_trim(0);
+}
+
+bool job_folder_conclude(const struct job_folder *folder, struct error *error)
+{
+    uint64_t peak = recording_file_peak(folder->recording);
+    if (peak > folder->max_size)
+        message_print("warning: the recording reached %" PRIu64 "K, since the job's stacks of one "
+                      "moment take most of --max-size; give at least %" PRIu64 "K",
+                      peak / KIB, 2 * peak / KIB);
+    bystander_face_oom_killer();
     return job_folder_report(folder, error);
 }

@@ -1,26 +1,29 @@
 /* What `run` and `watch` share: the folder, the recording in it, and the reports made from that. */
 #pragma once
 
+#include "cli/recording_file.h"
 #include "cli/render.h"
 #include "cli/session.h"
 
-extern const struct option_spec option_folder;
+extern const struct option_spec option_folder, option_max_size;
 
 /* For a command's list of options. */
 #define JOB_FOLDER_OPTIONS                                                                         \
-    &option_folder, &option_no_source, &option_rate, &option_async, &option_engine, &option_label, \
-        &option_nonblocking, &option_native, &option_kernel, &option_sampled_event,                \
-        &option_period, &option_plumbing
+    &option_folder, &option_max_size, &option_no_source, &option_rate, &option_async,              \
+        &option_engine, &option_label, &option_nonblocking, &option_native, &option_kernel,        \
+        &option_sampled_event, &option_period, &option_plumbing
 
 struct job_folder {
     struct sampling sampling;
     const char *pattern; /* As the user gave it, or NULL. */
+    uint64_t max_size;   /* 0 for no limit. */
 
     /* Set by job_folder_create. */
     char *path;
     bool is_new;
     char *recording_path;
-    int recording;
+    struct recording_file *recording;
+    bool is_stuck; /* A thread that we cannot end may still use the recording. */
 };
 
 /* Fails on wrong usage, and may be deinitialised then. */
@@ -47,9 +50,8 @@ MUST_CHECK bool job_folder_start(const struct job_folder *folder, struct session
  */
 MUST_CHECK bool job_folder_report(const struct job_folder *folder, struct error *error);
 
-/*
- * Destroys the session, which has finished or is NULL, and writes the reports in the memory that it
- * had.
- */
-MUST_CHECK bool job_folder_conclude(const struct job_folder *folder, struct session **session,
-                                    struct error *error);
+/* Destroys the session, which has finished or is NULL, so that the reports can have its memory. */
+void job_folder_stop(struct job_folder *folder, struct session **session);
+
+/* After that: writes the final reports. */
+MUST_CHECK bool job_folder_conclude(const struct job_folder *folder, struct error *error);

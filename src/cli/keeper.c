@@ -78,6 +78,7 @@ _Noreturn void keeper_run(const struct launch_plan *plan, int started, int gate)
         _exit(EXIT_FAILURE);
     atomic_store(&plan->board->job, job);
     close(started);
+    launch_stand_back(plan);
 
     sigset_t all;
     sigfillset(&all);

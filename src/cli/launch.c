@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/scope.h"
+#include "cli/bystander.h"
 #include "cli/message.h"
 #include "target/process.h"
 
@@ -38,6 +39,19 @@ int launch_unprofiled(char **program)
 int launch_status(const struct launch *launch)
 {
     return atomic_load(&launch->board->status);
+}
+
+void launch_await_end(const struct launch *launch)
+{
+    char nothing = 0;
+    file_read(launch->keeper_pipe, &nothing, 1);
+}
+
+void launch_stand_back(const struct launch_plan *plan)
+{
+    bystander_avoid_oom_killer();
+    if (plan->options->needs_no_streams)
+        bystander_release_streams();
 }
 
 const struct rusage *launch_usage(const struct launch *launch)
@@ -77,6 +91,7 @@ _Noreturn static void run_recorder(const struct launch_plan *plan, pid_t supervi
     }
     close(keeper_pipe[1]);
     close(started[1]);
+    launch_stand_back(plan);
     char nothing = 0;
     if (options->before_exec && file_read(started[0], &nothing, 1) == 1)
         options->before_exec(context, atomic_load(&plan->board->job));
@@ -125,6 +140,11 @@ static int pass_on(int status)
 
 static void restore_signals(const struct launch_plan *plan)
 {
+    /* Our warning may have raised it. */
+    sigset_t broken_pipe;
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
     sigaction(SIGCHLD, &plan->original_child_action, NULL);
     sigprocmask(SIG_SETMASK, &plan->original_mask, NULL);
 }

@@ -21,6 +21,7 @@ struct launch_options {
     int captured_output;        /* If not -1: the job's stdout and stderr, shown when it ends. */
     bool reads_no_memory;       /* So a job whose memory is closed to us needs no warning. */
     int *recording;             /* May be NULL. A descriptor for the recorder alone to keep. */
+    bool needs_no_streams;      /* We use no inherited descriptor but standard error. */
 
     /* May be NULL. Called in the recorder, while the job waits to call exec. */
     void (*before_exec)(void *context, pid_t job);
@@ -44,6 +45,9 @@ int launch_run(const struct launch_options *options,
 
 /* The job's status as wait gives it, or -1 if it has none yet or the keeper died first. */
 int launch_status(const struct launch *launch);
+
+/* Returns when the job has ended, or the keeper has. */
+void launch_await_end(const struct launch *launch);
 
 /* Once it has a status: what the job, its orphans and all that they have collected have used. */
 const struct rusage *launch_usage(const struct launch *launch);

@@ -33,5 +33,8 @@ _Noreturn void keeper_run(const struct launch_plan *plan, int started, int gate)
 /* Stays until the job and the recorder have ended. Returns the job's status as wait gives it. */
 int supervisor_run(const struct launch_plan *plan, pid_t recorder, int keeper_pipe);
 
+/* Each of our processes calls this once the job has inherited what it should. */
+void launch_stand_back(const struct launch_plan *plan);
+
 /* Prints why, and returns a shell's status for it. */
 int launch_explain_failure(const char *program, int number);

@@ -1,5 +1,6 @@
 cli_sources = files(
   'arguments.c',
+  'bystander.c',
   'commands.c',
   'completions.c',
   'completions_bash.c',
@@ -33,6 +34,7 @@ cli_sources = files(
   'ps.c',
   'py_spy_messages.c',
   'record.c',
+  'recording_file.c',
   'render.c',
   'report.c',
   'report_inputs.c',

@@ -7,6 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/heap.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -121,24 +122,50 @@ static bool move_aside(const char *path)
     return false;
 }
 
-static int create_recording(const char *path)
+static int begin(int descriptor, const void *beginning, size_t length)
+{
+    if (descriptor >= 0 && !file_write(descriptor, beginning, length))
+        scope_close(&descriptor);
+    return descriptor;
+}
+
+static int create_begun(const char *path, const void *beginning, size_t length)
+{
+    SCOPED_FREE char *folder = heap_format("%.*s.", (int)(text_base_name(path) - path), path);
+    int descriptor =
+        length ? begin(open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666), beginning, length) : -1;
+    SCOPED_FREE char *self = heap_format("/proc/self/fd/%d", descriptor);
+    if (descriptor >= 0 && linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0)
+        return descriptor;
+    scope_close(&descriptor);
+    descriptor = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor < 0 || begin(descriptor, beginning, length) >= 0)
+        return descriptor;
+    int number = errno;
+    unlink(path);
+    errno = number;
+    return -1;
+}
+
+static int create_recording(const char *path, const void *beginning, size_t length)
 {
     if (strcmp(path, "-") == 0)
-        return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+        return begin(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), beginning, length);
     struct stat status;
     bool exists = lstat(path, &status) == 0;
     if (exists && (text_starts_with(path, "/dev/fd/") || text_starts_with(path, "/dev/std") ||
                    !(S_ISREG(status.st_mode) || S_ISLNK(status.st_mode))))
-        return open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+        return begin(open(path, O_WRONLY | O_APPEND | O_CLOEXEC), beginning, length);
     /* An empty one, such as mktemp makes, holds nothing to keep. */
     if (exists && !(status.st_size ? move_aside(path) : unlink(path) == 0))
         return -1;
-    return open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return create_begun(path, beginning, length);
 }
 
-int output_create_recording(const char *path, struct error *error)
+int output_create_recording(const char *path, const void *beginning, size_t length,
+                            struct error *error)
 {
-    int descriptor = create_recording(path);
+    int descriptor = create_recording(path, beginning, length);
     if (descriptor < 0)
         output_error(error, errno, path);
     return descriptor;

@@ -131,7 +131,7 @@ static bool open_output(struct record *record, struct error *error)
 {
     const struct format *format = record->request.format;
     if (format == &format_slr) {
-        record->recording = output_create_recording(record->path, error);
+        record->recording = output_create_recording(record->path, "", 0, error);
         if (record->recording >= 0 && isatty(record->recording))
             return error_set(error,
                              "a recording is binary, and this is a terminal; name a file with -o");

@@ -1,4 +1,6 @@
 /* sidelight run: records a whole job, from its start to its end. */
+#include <signal.h>
+
 #include "base/scope.h"
 #include "cli/job_folder.h"
 #include "cli/message.h"
@@ -27,11 +29,42 @@ static void record_job(void *context, const struct launch *launch)
     }
     struct error error;
     struct session *session = session_create(&folder->sampling, launch, &error);
-    bool recorded = session && follow_job(folder, session, &error);
-    if (!recorded || !session_found_python(session, &error))
+    bool began = session != NULL;
+    bool recorded = began && follow_job(folder, session, &error);
+    /* There is one warning at most: for the first failure, or else for having seen nothing. */
+    bool warned = launch->refused || !recorded;
+    if (!recorded && !launch->refused)
         message_print("warning: %s", error.message);
-    if (!job_folder_conclude(folder, &session, &error) && recorded)
-        message_print("warning: %s", error.message);
+    bool found = !recorded || session_found_python(session, &error);
+    job_folder_stop(folder, &session);
+    if (!began) {
+        job_folder_remove(folder);
+        return;
+    }
+    /* After a failure, the memory and the disk that are left belong to the job. */
+    if (!recorded && !folder->is_stuck)
+        launch_await_end(launch);
+    struct error failure;
+    bool concluded = job_folder_conclude(folder, &failure);
+    if (!warned && !(concluded && found))
+        message_print("warning: %s", concluded ? error.message : failure.message);
+}
+
+/* A write of ours that fails must not end the process that is to become or start the job. */
+static bool prepare(struct job_folder *folder)
+{
+    static const int numbers[] = {SIGPIPE, SIGXFSZ};
+    struct sigaction before[ARRAY_LENGTH(numbers)];
+    for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++)
+        sigaction(numbers[i], &(struct sigaction){.sa_handler = SIG_IGN}, &before[i]);
+    struct error error;
+    bool prepared =
+        sampling_find(&folder->sampling) == EXIT_DONE && job_folder_create(folder, &error);
+    if (!prepared)
+        message_print("warning: the job runs unprofiled: %s", error.message);
+    for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++)
+        sigaction(numbers[i], &before[i], NULL);
+    return prepared;
 }
 
 static int run_run(const struct arguments *arguments)
@@ -46,15 +79,15 @@ static int run_run(const struct arguments *arguments)
                       "for a job that is running");
         return EXIT_USAGE;
     }
-    if (sampling_find(&folder.sampling) != EXIT_DONE || !job_folder_create(&folder, &error)) {
-        message_print("warning: the job runs unprofiled: %s", error.message);
+    if (!prepare(&folder))
         return launch_unprofiled(program);
-    }
     SCOPED_FREE char *whole_path = realpath(folder.path, NULL);
     if (whole_path)
         setenv(FOLDER_VARIABLE, whole_path, true);
-    struct launch_options options = {
-        .program = program, .captured_output = -1, .recording = &folder.recording};
+    struct launch_options options = {.program = program,
+                                     .captured_output = -1,
+                                     .recording = recording_file_descriptor(folder.recording),
+                                     .needs_no_streams = true};
     return launch_run(&options, record_job, &folder);
 }
 

@@ -124,6 +124,25 @@ static void end_file_segment(void *writer)
     slr_writer_end_segment(writer);
 }
 
+static bool file_segment_is_full(void *writer)
+{
+    return slr_writer_is_full(writer);
+}
+
+static bool start_writer(struct session *session, struct error *error)
+{
+    struct recorder_output output = {slr_writer_sink(session->writer), flush_file, end_file_segment,
+                                     .is_full = file_segment_is_full};
+    return session_start(session, output, error);
+}
+
+bool session_start_into(struct session *session, struct slr_destination destination,
+                        const char *name, struct error *error)
+{
+    session->writer = slr_writer_create_for(destination, name, &session->recorder.tables);
+    return start_writer(session, error);
+}
+
 bool session_start_file(struct session *session, int descriptor, const char *name,
                         struct error *error)
 {
@@ -133,9 +152,7 @@ bool session_start_file(struct session *session, int descriptor, const char *nam
     /* One that we may only write is another program's, which would keep the lock after us. */
     if ((fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_RDWR && strcmp(name, "-") != 0)
         slr_lock(descriptor);
-    struct recorder_output output = {slr_writer_sink(session->writer), flush_file,
-                                     end_file_segment};
-    return session_start(session, output, error);
+    return start_writer(session, error);
 }
 
 bool session_is_farewell(int signal)

@@ -52,6 +52,9 @@ MUST_CHECK bool session_start(struct session *session, struct recorder_output ou
 MUST_CHECK bool session_start_file(struct session *session, int descriptor, const char *name,
                                    struct error *error);
 
+MUST_CHECK bool session_start_into(struct session *session, struct slr_destination destination,
+                                   const char *name, struct error *error);
+
 /* `input` is a descriptor to wait for as well, or -1. It may time out early. */
 enum session_event session_wait(struct session *session, uint64_t timeout, int input, int *signal);
 

@@ -25,15 +25,18 @@ struct supervisor {
     uint64_t recorder_deadline;
 };
 
-/* Signals that stop a process or report a fault keep their usual effect, on us alone. */
+/*
+ * Signals that stop a process must stop us, for the shell that waits for us to see it. They do
+ * nothing to pid 1, which passes them on instead. A fault of our own ends us although it is
+ * blocked.
+ */
 static sigset_t handled_signals(void)
 {
-    static const int own[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGSEGV, SIGBUS,
-                              SIGILL,  SIGFPE,  SIGABRT, SIGSYS,  SIGTRAP};
+    static const int stopping[] = {SIGTSTP, SIGTTIN, SIGTTOU};
     sigset_t handled;
     sigfillset(&handled);
-    for (size_t i = 0; i < ARRAY_LENGTH(own); i++)
-        sigdelset(&handled, own[i]);
+    for (size_t i = 0; i < ARRAY_LENGTH(stopping) && getpid() != 1; i++)
+        sigdelset(&handled, stopping[i]);
     return handled;
 }
 
@@ -84,9 +87,12 @@ int supervisor_run(const struct launch_plan *plan, pid_t recorder, int keeper_pi
     sigset_t handled = handled_signals();
     sigprocmask(SIG_SETMASK, &handled, NULL);
     SCOPED_CLOSE int signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
-    for (;;) {
+    for (bool had_job = false;;) {
         collect_children(&supervisor);
         bool has_job = atomic_load(&plan->board->job) > 0;
+        if (has_job && !had_job)
+            launch_stand_back(plan);
+        had_job = has_job;
         if (!supervisor.recorder &&
             (supervisor.status >= 0 || (supervisor.keeper_ended && !has_job)))
             return supervisor.status;

@@ -174,7 +174,8 @@ static int run_watch(const struct arguments *arguments)
     await_end(&watch, session);
     if (!session_finish(session, &error))
         status = message_failure(&error);
-    if (!job_folder_conclude(folder, &session, &error) && status == EXIT_DONE)
+    job_folder_stop(folder, &session);
+    if (!job_folder_conclude(folder, &error) && status == EXIT_DONE)
         status = message_failure(&error);
     return status;
 }

@@ -56,6 +56,7 @@ static bool read_input(struct recording *recording, struct recording_input *inpu
         return error_set(error, "cannot read %s: it was rewritten meanwhile; try again",
                          input->name);
     /* --max-size may put another file in its place before we read it again. */
+    input->is_growing = progress.is_growing;
     if (input->is_growing && input->descriptor < 0)
         input->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, 3);
     input->length = progress.bytes_read;

@@ -1,5 +1,8 @@
 sources += files(
   'copier.c',
+  'digest.c',
+  'digest_curves.c',
+  'digest_totals.c',
   'excerpt.c',
   'python_paths.c',
   'slr_lock.c',

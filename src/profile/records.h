@@ -28,7 +28,7 @@ enum sample_flag {
     SAMPLE_GIL = 1 << 1,     /* Holding the GIL; without one, attached to the interpreter. */
     SAMPLE_QUEUED = 1 << 2,  /* Able to run, but waiting for a CPU. */
     SAMPLE_TASK = 1 << 3,    /* A suspended asyncio task, not a thread. */
-    /* From another tool's file, which gave one amount and no time for each observation. */
+    /* One amount, with no time for each observation: from another tool's file, or a digest. */
     SAMPLE_SUMMED = 1 << 8,
 
     /* Of allocations. */
@@ -126,6 +126,7 @@ struct sink {
 #define OUTCOME_UNKNOWN "unknown" /* The kind for another tool's file. */
 /* kind; text: one sentence on what the recording lacks or what the reader should know. */
 #define EVENT_NOTE "note"
+#define NOTE_COMPACTED "compacted" /* The kind for a digest. It may have folded (1) too. */
 #define NOTE_UNREADABLE                                                                            \
     "unreadable" /* The kind for a file that a merge left out. It has no labels. */
 /* file (as frames have it); line; text: that line and those after it, with newlines between them.

@@ -4,9 +4,11 @@
 #include "base/common.h"
 
 #define SLR_MAGIC "\x89SLR\r\n\x1a\n"
+#define SLR_HEADER SLR_MAGIC "\x01\0\0\0" /* With SLR_VERSION. */
 
 enum {
     SLR_MAGIC_SIZE = 8,
+    SLR_HEADER_SIZE = 12,
     SLR_VERSION = 1,
     SLR_BLOCK_LIMIT = 16 << 20, /* Of a block's payload, before and after decompression. */
     SLR_WINDOW_LOG_LIMIT = 23,
@@ -14,8 +16,9 @@ enum {
 };
 
 enum slr_block_kind {
-    SLR_BLOCK_SEGMENT = 1, /* Empties the tables and begins a new zstd stream. */
-    SLR_BLOCK_RECORDS = 2, /* The next piece of that stream. */
+    SLR_BLOCK_SEGMENT = 1,    /* Empties the tables and begins a new zstd stream. */
+    SLR_BLOCK_RECORDS = 2,    /* The next piece of that stream. */
+    SLR_BLOCK_SUPERSEDED = 3, /* The writer has gone on in another file. */
 };
 
 struct slr_block_header {

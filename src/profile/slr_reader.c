@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
 #include <xxhash.h>
 #include <zstd.h>
 
@@ -218,7 +219,7 @@ static bool decompress(struct decoder *decoder)
 
 static bool read_file_header(int descriptor, const char *name, struct error *error)
 {
-    uint8_t bytes[SLR_MAGIC_SIZE + sizeof(uint32_t)];
+    uint8_t bytes[SLR_HEADER_SIZE];
     ssize_t got = file_read(descriptor, bytes, sizeof bytes);
     if (got < 0)
         return error_set_errno(error, errno, "cannot read %s", name);
@@ -275,13 +276,16 @@ bool slr_read(int descriptor, const char *name, struct tables *tables, struct si
     ZSTD_DCtx_setParameter(decoder.decompressor, ZSTD_d_windowLogMax, SLR_WINDOW_LOG_LIMIT);
     begin_segment(&decoder);
 
-    progress->bytes_read = SLR_MAGIC_SIZE + sizeof(uint32_t);
+    if (progress->start && lseek(descriptor, (off_t)progress->start, SEEK_SET) < 0)
+        return error_set_errno(error, errno, "cannot read %s", name);
+    progress->bytes_read = MAX(progress->start, SLR_HEADER_SIZE);
     struct slr_block_header header;
     enum block_result result = BLOCK_END;
     while ((!progress->limit || progress->bytes_read < progress->limit) &&
            (result = read_block(descriptor, &header, &decoder.payload)) == BLOCK_WHOLE) {
         if (header.kind == SLR_BLOCK_SEGMENT)
             begin_segment(&decoder);
+        progress->is_growing |= header.kind == SLR_BLOCK_SUPERSEDED;
         if (header.kind == SLR_BLOCK_RECORDS &&
             !(decompress(&decoder) && decode_records(&decoder))) {
             error_set(error, "cannot read %s: the block at byte %" PRIu64 " is malformed", name,

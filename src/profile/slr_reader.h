@@ -7,8 +7,10 @@
 struct slr_progress {
     void (*report)(void *context, uint64_t bytes_read); /* After each block. May be NULL. */
     void *context;
-    uint64_t limit;  /* If not 0, no block that starts at or past this byte is read. */
-    bool is_growing; /* Its writer lives: no tear counts, and the outcome is `running` so far. */
+    uint64_t start; /* If not 0, the offset of the segment to begin with. */
+    uint64_t limit; /* If not 0, no block that starts at or past this byte is read. */
+    /* In and out: its writer lives, so no tear counts and the outcome so far is `running`. */
+    bool is_growing;
     uint64_t bytes_read; /* Out: of the whole blocks. */
     bool torn;           /* Out: a partial or damaged block follows them. */
 };

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/heap.h"
+#include "base/scope.h"
 #include "profile/slr_format.h"
 
 /* A small window keeps the compressor under a megabyte; records repeat at short distances. */
@@ -16,7 +17,8 @@ enum {
 };
 
 struct slr_writer {
-    int descriptor;
+    struct slr_destination destination;
+    int descriptor; /* If that is the destination. */
     char *name;
     const struct tables *tables;
     ZSTD_CCtx *compressor;
@@ -32,17 +34,32 @@ struct slr_writer {
     } segment;
 };
 
+static bool write_to_descriptor(void *context, const void *blocks, size_t length,
+                                bool begins_segment)
+{
+    (void)begins_segment;
+    return file_write(*(const int *)context, blocks, length);
+}
+
 struct slr_writer *slr_writer_create(int descriptor, const char *name, const struct tables *tables,
                                      struct error *error)
 {
-    uint8_t header[SLR_MAGIC_SIZE + sizeof(uint32_t)] = SLR_MAGIC;
-    header[SLR_MAGIC_SIZE] = SLR_VERSION;
-    if (!file_write(descriptor, header, sizeof header)) {
+    if (!file_write(descriptor, SLR_HEADER, SLR_HEADER_SIZE)) {
         error_set_errno(error, errno, "cannot write %s", name);
         return NULL;
     }
-    struct slr_writer *writer = heap_allocate(1, sizeof *writer);
+    struct slr_writer *writer =
+        slr_writer_create_for((struct slr_destination){NULL, write_to_descriptor}, name, tables);
     writer->descriptor = descriptor;
+    writer->destination.context = &writer->descriptor;
+    return writer;
+}
+
+struct slr_writer *slr_writer_create_for(struct slr_destination destination, const char *name,
+                                         const struct tables *tables)
+{
+    struct slr_writer *writer = heap_allocate(1, sizeof *writer);
+    writer->destination = destination;
     writer->name = heap_copy_string(name);
     writer->tables = tables;
     writer->compressor = ZSTD_createCCtx();
@@ -93,7 +110,8 @@ static void write_records(struct slr_writer *writer)
     struct buffer *blocks = &writer->blocks;
     if (writer->records.length && !writer->failure) {
         buffer_truncate(blocks, 0);
-        if (!writer->segment.announced) {
+        bool begins_segment = !writer->segment.announced;
+        if (begins_segment) {
             buffer_extend(blocks, sizeof(struct slr_block_header));
             seal_block(blocks, 0, SLR_BLOCK_SEGMENT);
             writer->segment.announced = true;
@@ -104,7 +122,8 @@ static void write_records(struct slr_writer *writer)
         seal_block(blocks, start, SLR_BLOCK_RECORDS);
         if (!compressed)
             writer->failure = ENOMEM;
-        else if (!file_write(writer->descriptor, blocks->data, blocks->length))
+        else if (!writer->destination.write(writer->destination.context, blocks->data,
+                                            blocks->length, begins_segment))
             writer->failure = errno;
     }
     buffer_truncate(&writer->records, 0);
@@ -211,4 +230,19 @@ void slr_writer_end_segment(struct slr_writer *writer)
     write_records(writer);
     ZSTD_CCtx_reset(writer->compressor, ZSTD_reset_session_only);
     writer->segment = (struct segment){0};
+}
+
+bool slr_writer_is_full(const struct slr_writer *writer)
+{
+    const struct slr_destination *destination = &writer->destination;
+    return writer->segment.announced && destination->segment_is_full &&
+           destination->segment_is_full(destination->context);
+}
+
+void slr_mark_superseded(int descriptor)
+{
+    SCOPED(buffer_deinit) struct buffer block = {0};
+    buffer_extend(&block, sizeof(struct slr_block_header));
+    seal_block(&block, 0, SLR_BLOCK_SUPERSEDED);
+    file_write(descriptor, block.data, block.length);
 }

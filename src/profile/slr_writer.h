@@ -13,6 +13,17 @@ struct slr_writer;
 struct slr_writer *slr_writer_create(int descriptor, const char *name, const struct tables *tables,
                                      struct error *error);
 
+/* Takes the blocks of a file that has its header already. */
+struct slr_destination {
+    void *context;
+    /* Leaves the cause of a failure in errno. */
+    bool (*write)(void *context, const void *blocks, size_t length, bool begins_segment);
+    bool (*segment_is_full)(void *context); /* May be NULL. */
+};
+
+struct slr_writer *slr_writer_create_for(struct slr_destination destination, const char *name,
+                                         const struct tables *tables);
+
 /* Does not flush. */
 void slr_writer_destroy(struct slr_writer *writer);
 
@@ -24,3 +35,10 @@ MUST_CHECK bool slr_writer_flush(struct slr_writer *writer, struct error *error)
 
 /* Flushes and ends the segment. The caller must empty the tables before the next record. */
 void slr_writer_end_segment(struct slr_writer *writer);
+
+/* Whether the destination would like the segment to end. */
+bool slr_writer_is_full(const struct slr_writer *writer);
+
+/* Ends a file whose writer goes on in another, for those who have it open. It may fail unnoticed.
+ */
+void slr_mark_superseded(int descriptor);

@@ -27,6 +27,7 @@ enum frame_kind {
     FRAME_OTHER = 5, /* Code in a language that another tool's file does not give away. */
 };
 
+#define MARKER_COMPACTED "<compacted>"
 #define MARKER_NATIVE_MISSING "<native frames missing>"
 
 enum frame_flag {

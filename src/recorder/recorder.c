@@ -120,9 +120,11 @@ static void turn_segment(struct recorder *recorder, struct sampler *sampler, uin
 static void bound_tables(struct recorder *recorder, struct sampler *sampler, uint64_t now)
 {
     size_t size = tables_size(&recorder->tables);
+    const struct recorder_output *output = &recorder->output;
     if (!recorder->segment_limit)
         recorder->segment_limit = MAX(SEGMENT_SIZE, 2 * size);
-    else if (size > recorder->segment_limit)
+    else if (size > recorder->segment_limit ||
+             (output->is_full && output->is_full(output->sink.context)))
         turn_segment(recorder, sampler, now);
 }
 

@@ -16,6 +16,7 @@ struct recorder_output {
     void (*end_segment)(void *context); /* The tables are emptied next. */
     /* If set, every sample so far is written and flushed this often, for a live display. */
     uint64_t live_interval;
+    bool (*is_full)(void *context); /* Whether the segment should end now. May be NULL. */
 };
 
 struct recorder_options {

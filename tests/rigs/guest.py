@@ -13,6 +13,7 @@ with no processes or cgroups, and with the kernel's own sysctls.
 import contextlib
 import os
 import platform
+import re
 import shutil
 import signal
 import subprocess
@@ -26,6 +27,8 @@ from harness import TARGETS
 from rigs.guest_agent import FOLDER
 from rigs.qemu import ARCHITECTURES, PATIENCE, GuestError, Machine, parts_of
 
+# The guest has no disk to write to, so this warning comes with every `run`, and is left out.
+ON_TMPFS = re.compile(r"sidelight: warning: .* is on tmpfs, .*\n")
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": FOLDER, "LANG": "C.UTF-8"}
 
 
@@ -67,7 +70,8 @@ class GuestJob:
     def result(self, timeout):
         """So far. `returncode` is None if it still runs after that many seconds."""
         status, output, errors = self.request("wait", timeout=timeout)
-        return subprocess.CompletedProcess(self.command, status, as_text(output), as_text(errors))
+        errors = ON_TMPFS.sub("", as_text(errors))
+        return subprocess.CompletedProcess(self.command, status, as_text(output), errors)
 
     def wait(self, status=0):
         """`status` is the one expected, or None for any."""

@@ -3,6 +3,7 @@ unit_tests = [
   'base',
   'code_rule',
   'counts',
+  'digest',
   'json_writer',
   'kernel_faults',
   'ledger',

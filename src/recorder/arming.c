@@ -69,6 +69,7 @@ void arming_deinit(struct arming *arming)
 void arming_send_order(struct arming *arming, struct armed_thread *armed, bool forgets_code)
 {
     struct event_engine *engine = arming->engines->events;
+    arming->orders_sent++;
     if (forgets_code)
         armed->order.edition = ++arming->editions;
     if (armed->post)

@@ -35,7 +35,7 @@ struct arming {
     const struct engines *engines;
     uint64_t interval; /* 0 for single samples. */
     VECTOR(struct armed_thread *) all;
-    uint64_t editions, random, sweep_due;
+    uint64_t editions, orders_sent, random, sweep_due;
     uint64_t last_armed;  /* When a thread last needed a timer. */
     const char *obstacle; /* Why some thread has no events: words that follow "because". */
 };

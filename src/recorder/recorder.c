@@ -19,9 +19,6 @@
 /* A sleep takes longer than this to come back from. */
 #define SHORTEST_SLEEP (5 * MICROSECOND)
 
-/* Between ticks that only collect what the timers have sampled. */
-#define RESTING_INTERVAL (10 * MILLISECOND)
-
 /* The tables are emptied at this size, which keeps our memory flat. */
 #define SEGMENT_SIZE (2 * MIB)
 
@@ -213,8 +210,9 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
     for (;;) {
         uint64_t now = clock_now();
         struct tick tick = ticker_next(&ticker, now);
-        bool rests = journal->interval < RESTING_INTERVAL && sampler_may_rest(sampler, now);
-        tick.due = rests ? MAX(tick.due, journal->last_tick + RESTING_INTERVAL) : tick.due;
+        uint64_t rest = sampler_rest(sampler, now);
+        bool rests = rest > journal->interval;
+        tick.due = rests ? MAX(tick.due, journal->last_tick + rest) : tick.due;
         bool keeps_current = recorder->options.keeps_current;
         if (keeps_current && !keep_current(recorder, MAX(tick.due, now), error))
             return RECORDER_FAILED;

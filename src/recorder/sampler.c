@@ -13,6 +13,16 @@
 /* New threads come in company, so ticks stay prompt for this long after one. */
 #define REST_DELAY SECOND
 
+/* Between ticks that only collect what the timers have sampled. */
+#define RESTING_INTERVAL (10 * MILLISECOND)
+
+/*
+ * Waking up is most of what a tick costs us. While a job only keeps the same threads busy, ticks
+ * come after this part of the time that it has done so, which bounds the share that we can miss.
+ */
+#define STEADY_DIVISOR 64
+#define LONGEST_REST (60 * MILLISECOND)
+
 /* From a look to the copy, at the least. */
 #define WAKE_TIME (20 * MICROSECOND)
 
@@ -266,6 +276,8 @@ static void leave_to_timer(struct sampler *sampler, struct subject *subject,
     bool is_running = sampler->interval ? capture->activity == ACTIVITY_RUNNING
                                         : capture->activity != ACTIVITY_WAITING;
     capture->is_judged = arming_keep_timer(arming, thread, is_running, now);
+    if (capture->is_judged && capture->thread->stat.state == 'R')
+        sampler->last_busy = now;
     if (capture->is_judged && is_running && sampler->interval)
         capture->result = CAPTURE_UNWANTED;
 }
@@ -323,6 +335,17 @@ static void prepare(struct sampler *sampler, struct subject *subject, uint64_t n
     }
 }
 
+static bool is_steady(struct sampler *sampler, const struct family *family, uint64_t now)
+{
+    uint64_t changes = sampler->events.arming.orders_sent;
+    VECTOR_EACH (subject, &family->subjects)
+        changes += (*subject)->threads.changes;
+    bool has_changed = changes != sampler->changes;
+    sampler->changes = changes;
+    return sampler->last_busy == now && sampler->last_needed != now && !has_changed &&
+           !family->follows_children && sampler->engines->events->can_wait;
+}
+
 void sampler_observe(struct sampler *sampler, struct family *family, uint64_t now, bool on_time)
 {
     VECTOR_EACH (subject, &family->subjects)
@@ -348,10 +371,15 @@ void sampler_observe(struct sampler *sampler, struct family *family, uint64_t no
         }
     }
     waits_explain_queued(family, now, sampler->interval);
+    if (!is_steady(sampler, family, now))
+        sampler->steady_since = now;
 }
 
-bool sampler_may_rest(const struct sampler *sampler, uint64_t now)
+uint64_t sampler_rest(const struct sampler *sampler, uint64_t now)
 {
-    return sampler->engines->events && !sampler->wants_waiting &&
-           now - MAX(sampler->last_needed, sampler->events.arming.last_armed) > REST_DELAY;
+    if (!sampler->engines->events || sampler->wants_waiting ||
+        now - MAX(sampler->last_needed, sampler->events.arming.last_armed) <= REST_DELAY)
+        return 0;
+    uint64_t earned = (now - sampler->steady_since) / STEADY_DIVISOR;
+    return MIN(MAX(earned, RESTING_INTERVAL), LONGEST_REST);
 }

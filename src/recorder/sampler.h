@@ -16,7 +16,8 @@ struct sampler {
     uint64_t missed;
     bool starved; /* Set when even `read` missed some. */
 
-    uint64_t last_look, last_needed;
+    uint64_t last_look, last_needed, last_busy;
+    uint64_t steady_since, changes;
     struct preempt_engine *preempt; /* At most one of these two is set. */
     struct ptrace_engine *ptrace;
     struct event_sampler events; /* In use if the engines have `events`. */
@@ -41,5 +42,5 @@ void sampler_take_events(struct sampler *sampler, struct tables *tables);
  */
 void sampler_observe(struct sampler *sampler, struct family *family, uint64_t now, bool on_time);
 
-/* Whether timers have taken all the samples lately, so that ticks only collect them. */
-bool sampler_may_rest(const struct sampler *sampler, uint64_t now);
+/* How far apart ticks may be, if timers have taken all the samples lately; else 0. */
+uint64_t sampler_rest(const struct sampler *sampler, uint64_t now);

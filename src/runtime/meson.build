@@ -2,6 +2,7 @@
 libraries += [
   compiler.find_library('dw', static: static),
   dependency('libelf', static: static),
+  dependency('libdeflate', static: static),
   dependency('liblzma', static: static),
   compiler.find_library('iberty', static: true),
 ]

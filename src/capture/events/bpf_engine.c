@@ -23,6 +23,7 @@ enum {
     PYTHON_COPY_SIZE = 6 << 10,
     NATIVE_COPY_SIZE = 16 << 10,
     MOST_CPUS = 8,
+    SPARE_DIVISOR = 4,
     SMALLEST_RING = 512 << 10,
     LARGEST_RING = 16 << 20,
 };
@@ -94,8 +95,10 @@ static uint64_t drain(struct event_engine *common)
     const uint32_t first = 0;
     uint64_t before = engine->reported_losses;
     engine->drained = 0;
-    /* A ring that has been too full is not empty. */
-    if (ring_buffer__consume(engine->ring) != 0)
+    ring_buffer__consume(engine->ring);
+    common->can_wait = engine->drained < engine->ring_size / SPARE_DIVISOR;
+    /* A copy is lost only if the ring is full, or after very many pieces. */
+    if (engine->drained > SMALLEST_RING / 2)
         bpf_map_lookup_elem(engine->losses, &first, &engine->reported_losses);
     return engine->reported_losses - before;
 }

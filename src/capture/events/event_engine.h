@@ -53,6 +53,7 @@ struct event_engine {
     bool per_cpu;
     bool sees_kernel; /* Else events fire only in user space. */
     bool sees_python;
+    bool can_wait; /* What the last drain found would have fitted several times. */
     size_t post_limit;
 
     VECTOR(struct post *) posts; /* By the low bits of the cookie. Some are NULL. */

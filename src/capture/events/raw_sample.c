@@ -149,6 +149,7 @@ void raw_sample_read(struct raw_sample *sample, const struct raw_copy *copy)
     sample->memory = (struct memory){sample, gather};
     sample->views.count = sample->kernel.count = sample->recent = 0;
     sample->native.is_taken = false;
+    sample->native.time = copy->head.time;
     buffer_truncate(&sample->native.stack, 0);
     sample->python =
         (struct python_stack){.frames = sample->python.frames, .capacity = sample->python.capacity};

@@ -16,8 +16,7 @@
 /* Nothing checks code that has no module, and a library may have come in its place. */
 #define GENERATED_LIFETIME (100 * MILLISECOND)
 
-/* To unload one library and load another takes longer. Copies that come in a batch share a check.
- */
+/* To unload one library and load another takes longer. */
 #define CHECK_LIFETIME (100 * MICROSECOND)
 
 enum {
@@ -264,17 +263,20 @@ const struct code_region *address_space_find(struct address_space *space, uint64
     return region;
 }
 
-enum space_check address_space_check(struct address_space *space, bool strict)
+enum space_check address_space_check(struct address_space *space, bool strict, uint64_t moment)
 {
     struct memory_range ranges[CHECK_LIMIT];
     struct code_module *modules[CHECK_LIMIT];
     uint8_t found[CHECK_LIMIT][sizeof modules[0]->witness];
     uint64_t now = clock_now();
+    moment = moment ? moment : now;
     size_t count = 0;
     VECTOR_EACH (module, &space->used) {
-        bool is_trusted = (*module)->is_permanent || now - (*module)->checked_at < CHECK_LIFETIME;
-        if (count == CHECK_LIMIT || (is_trusted && !strict))
+        bool is_trusted =
+            (*module)->is_permanent || moment < (*module)->checked_at + CHECK_LIFETIME;
+        if (count == CHECK_LIMIT || (is_trusted && !(*module)->has_been_read))
             continue;
+        (*module)->has_been_read = false;
         modules[count] = *module;
         ranges[count] =
             (struct memory_range){(*module)->witness_address, sizeof found[0], found[count], 0};

@@ -19,6 +19,7 @@ struct code_module {
     uint64_t witness_address; /* Of bytes that tell it from another in the same place. */
     uint8_t witness[16];
     uint64_t checked_round, checked_at;
+    bool has_been_read; /* Set by whoever keeps something of its memory: the next check is real. */
 };
 
 struct code_region {
@@ -56,7 +57,8 @@ enum space_check {
 };
 
 /*
- * Whether the modules that were found since the last call are all still in place. Unless it is
- * `strict`, those that were a moment ago are taken to be.
+ * Whether the modules that were found since the last call are all still in place. Those that were
+ * after the `moment` of the copy, which is 0 for now, are taken to be. With `strict`, the end of
+ * the process is always noticed.
  */
-enum space_check address_space_check(struct address_space *space, bool strict);
+enum space_check address_space_check(struct address_space *space, bool strict, uint64_t moment);

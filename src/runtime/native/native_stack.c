@@ -88,7 +88,7 @@ struct native_stack native_unwind(struct native_context *context, struct address
         end = stack_scan(scan, end, &found) ? UNWIND_ROOT : end;
     }
     /* Nothing tells whether a library was replaced before the copy, or after. */
-    if (!rule_cache_close(context->rules))
+    if (!rule_cache_close(context->rules, copy->time))
         return (struct native_stack){0};
     return (struct native_stack){found.frames, found.count, end == UNWIND_ROOT};
 }

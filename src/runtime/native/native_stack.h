@@ -11,6 +11,7 @@ struct native_copy {
     struct registers registers;
     struct buffer stack;
     uint64_t stack_address;
+    uint64_t time; /* 0 if that is now. */
 };
 
 struct native_stack {

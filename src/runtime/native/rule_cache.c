@@ -148,6 +148,14 @@ static uint32_t intern(struct rule_cache *cache, const struct unwind_rule *rule)
     return (uint32_t)cache->rules.count;
 }
 
+static void await_check(struct rule_cache *cache, const struct code_region *region,
+                        struct slot *slot)
+{
+    VECTOR_PUSH(&cache->unchecked, slot);
+    if (region->module)
+        region->module->has_been_read = true;
+}
+
 static struct slot *find_slot(struct rule_cache *cache, const struct code_region *region,
                               struct rule_request request)
 {
@@ -166,7 +174,7 @@ static struct slot *find_slot(struct rule_cache *cache, const struct code_region
         way++;
     struct slot *slot = &set[way < WAYS ? way : cache->turn++ % WAYS];
     *slot = (struct slot){key, number};
-    VECTOR_PUSH(&cache->unchecked, slot);
+    await_check(cache, region, slot);
     return slot;
 }
 
@@ -196,7 +204,7 @@ static bool can_return_to(void *context, uint64_t pc, bool is_guess)
         bool is_there = instruction_call_before(code, pc).flow == FLOW_CALL ||
                         instruction_ends_signal(code, pc);
         slot->call = is_there ? CALL_BEFORE : NO_CALL_BEFORE;
-        VECTOR_PUSH(&cache->unchecked, slot);
+        await_check(cache, region, slot);
     }
     return slot->call == CALL_BEFORE;
 }
@@ -207,9 +215,9 @@ struct rule_source rule_cache_open(struct rule_cache *cache, struct address_spac
     return (struct rule_source){cache, find_rule, can_return_to};
 }
 
-bool rule_cache_close(struct rule_cache *cache)
+bool rule_cache_close(struct rule_cache *cache, uint64_t moment)
 {
-    enum space_check found = address_space_check(cache->space, cache->unchecked.count);
+    enum space_check found = address_space_check(cache->space, cache->unchecked.count, moment);
     if (found != SPACE_UNCHANGED)
         VECTOR_EACH (slot, &cache->unchecked)
             **slot = (struct slot){0};

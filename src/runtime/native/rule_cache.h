@@ -17,9 +17,9 @@ struct rule_source rule_cache_open(struct rule_cache *cache, struct address_spac
 
 /*
  * Call after unwinding. Fails if a module that was used has been replaced, so that the frames may
- * be wrong.
+ * be wrong. `moment` is as for address_space_check.
  */
-bool rule_cache_close(struct rule_cache *cache);
+bool rule_cache_close(struct rule_cache *cache, uint64_t moment);
 
 /* Where the unwind table has the function around `address` begin, or 0. */
 uint64_t rule_cache_function(struct rule_cache *cache, struct address_space *space,

@@ -1,7 +1,7 @@
 #include "runtime/native/unpacking.h"
 
+#include <libdeflate.h>
 #include <lzma.h>
-#include <zlib.h>
 #include <zstd.h>
 
 #include "base/heap.h"
@@ -23,10 +23,13 @@ bool unpack_section(struct reader packed, uint8_t *out, size_t length)
     const uint8_t *stream = packed.data + packed.position;
     if (type == COMPRESSED_BY_ZSTD)
         return ZSTD_decompress(out, length, stream, reader_remaining(&packed)) == length;
-    uLongf produced = length;
-    return type == ELFCOMPRESS_ZLIB &&
-           uncompress(out, &produced, stream, reader_remaining(&packed)) == Z_OK &&
-           produced == length;
+    /* It takes a third of zlib's time, and this is much of what a short recording costs us. */
+    struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+    bool is_whole = inflater && type == ELFCOMPRESS_ZLIB &&
+                    libdeflate_zlib_decompress(inflater, stream, reader_remaining(&packed), out,
+                                               length, NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(inflater);
+    return is_whole;
 }
 
 bool unpack_mini_debug_info(const struct elf_file *file, size_t limit, struct elf_file *inner)

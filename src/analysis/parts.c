@@ -109,7 +109,8 @@ bool outcome_is_success(const struct outcome *outcome)
 
 static size_t mildness(const struct outcome *outcome)
 {
-    static const char *const kinds[] = {"oom_killed", "signaled", "exited", "cut_short", "running"};
+    static const char *const kinds[] = {OUTCOME_OOM_KILLED, "signaled", "exited", "cut_short",
+                                        "running"};
     size_t index = 0;
     while (index < ARRAY_LENGTH(kinds) && strcmp(outcome->kind, kinds[index]) != 0)
         index++;

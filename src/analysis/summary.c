@@ -22,6 +22,7 @@ void summary_deinit(struct summary *summary)
     VECTOR_DEINIT(&summary->totals);
     standings_deinit(&summary->standings);
     groups_deinit(&summary->groups);
+    memory_summary_deinit(&summary->memory);
     parts_deinit(&summary->parts);
     phases_deinit(&summary->phases);
     map_deinit(&summary->total_index);
@@ -86,6 +87,8 @@ void summary_add_counter(struct summary *summary, const struct tables *tables,
                          const struct counter *counter)
 {
     reach(summary, tables, counter->labels, counter->time);
+    memory_summary_add_counter(&summary->memory, summary_part(summary, tables, counter->labels),
+                               tables, counter);
     const char *name = tables_string(tables, counter->name);
     if (!text_starts_with(name, COUNTER_LOST_PREFIX))
         processes_add_counter(&summary->processes, summary_part(summary, tables, counter->labels),
@@ -156,6 +159,8 @@ void summary_add_event(struct summary *summary, const struct tables *tables,
 {
     struct part *part = reach(summary, tables, event->labels, event->time);
     const char *kind = tables_string(tables, event->kind);
+    memory_summary_add_event(&summary->memory, (uint32_t)(part - summary->parts.all.items), tables,
+                             event);
     if (strcmp(kind, EVENT_START) == 0)
         add_start(summary, part, tables, event);
     else if (strcmp(kind, EVENT_OUTCOME) == 0)
@@ -181,6 +186,7 @@ uint64_t summary_lost(const struct summary *summary)
 void summary_finish(struct summary *summary, struct tables *tables)
 {
     processes_link(&summary->processes);
+    memory_summary_finish(&summary->memory, &summary->parts, tables);
     summary->labels = parts_finish(&summary->parts, tables, &summary->processes);
     phases_finish(&summary->phases, &summary->parts);
     summary->outcome = summary->parts.outcomes.items[0];

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/groups.h"
-#include "analysis/parts.h"
+#include "analysis/memory_summary.h"
 #include "analysis/phases.h"
 #include "analysis/standings.h"
 
@@ -17,6 +17,7 @@ struct finding {
     labels_id labels;
     frame_id function; /* The one responsible, or 0. */
     bool is_about_waiting;
+    const char *details; /* Indented lines of evidence, or NULL. */
 };
 
 /* What the samples of one event add up to. */
@@ -44,6 +45,7 @@ struct summary {
     struct outcome outcome;           /* Of a merge, the worst. */
     struct parts parts;
     struct processes processes;
+    struct memory_summary memory;
     struct phases phases;
     VECTOR(struct finding) findings;
     struct standings standings; /* These two are empty unless the caller fills them in. */

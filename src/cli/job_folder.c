@@ -25,6 +25,10 @@ const struct option_spec option_max_size = {
     "Keep the recording within this, such as 100M: totals, and as much recent detail as fits",
     NULL};
 
+const struct option_spec option_termination_log = {
+    "termination-log", 0, "PATH",
+    "Keep the verdict here while memory is low; by default " TERMINATION_LOG_DEFAULT, NULL};
+
 /* The summary comes last, so whoever waits for it finds the rest there too. */
 static const struct {
     const char *name;
@@ -69,6 +73,11 @@ bool job_folder_parse(struct job_folder *folder, const struct arguments *argumen
     options->subprocesses = options->heading.waiting = true;
     options->wishes.native_if_free = options->wishes.kernel_if_free = true;
     options->wishes.keeps_time = options->keeps_current = true;
+    options->memory = true;
+    const char *log = arguments_value(arguments, &option_termination_log);
+    if (!log && access(TERMINATION_LOG_DEFAULT, W_OK) == 0)
+        log = TERMINATION_LOG_DEFAULT;
+    options->termination_log = log && *log ? log : NULL;
     options->keeps_source = !arguments_count(arguments, &option_no_source);
     return true;
 }

@@ -5,13 +5,13 @@
 #include "cli/render.h"
 #include "cli/session.h"
 
-extern const struct option_spec option_folder, option_max_size;
+extern const struct option_spec option_folder, option_max_size, option_termination_log;
 
 /* For a command's list of options. */
 #define JOB_FOLDER_OPTIONS                                                                         \
     &option_folder, &option_max_size, &option_no_source, &option_rate, &option_async,              \
         &option_engine, &option_label, &option_nonblocking, &option_native, &option_kernel,        \
-        &option_sampled_event, &option_period, &option_plumbing
+        &option_sampled_event, &option_period, &option_plumbing, &option_termination_log
 
 struct job_folder {
     struct sampling sampling;

@@ -124,6 +124,16 @@ static void end_file_segment(void *writer)
     slr_writer_end_segment(writer);
 }
 
+static void print_verdict(void *writer, const char *verdict)
+{
+    (void)writer;
+    for (const char *line = verdict; *line; line += *line == '\n') {
+        int length = (int)strcspn(line, "\n");
+        message_print("%.*s", length, line);
+        line += length;
+    }
+}
+
 static bool file_segment_is_full(void *writer)
 {
     return slr_writer_is_full(writer);
@@ -132,7 +142,7 @@ static bool file_segment_is_full(void *writer)
 static bool start_writer(struct session *session, struct error *error)
 {
     struct recorder_output output = {slr_writer_sink(session->writer), flush_file, end_file_segment,
-                                     .is_full = file_segment_is_full};
+                                     .is_full = file_segment_is_full, .alarm = print_verdict};
     return session_start(session, output, error);
 }
 
@@ -206,6 +216,8 @@ bool session_finish(struct session *session, struct error *error)
         message_print("%s", session->recorder.tasks.refusal.message);
     if (session->recorder.warning.message[0])
         message_warn(session->recorder.warning.message);
+    if (session->recorder.memory.alarm.warning.message[0])
+        message_warn(session->recorder.memory.alarm.warning.message);
     const struct family *family = &session->recorder.family;
     if (family->has_had_threads && family->refusal.message[0])
         message_warn(family->refusal.message);

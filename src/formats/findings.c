@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/scope.h"
 #include "formats/frame_text.h"
+#include "formats/memory_report.h"
 #include "formats/standings.h"
 #include "formats/wording.h"
 
@@ -15,7 +16,9 @@ enum {
 const char *findings_heading(const char *kind)
 {
     static const char *const headings[][2] = {
-        {"straggler", "Straggler"}, {"hang", "Hang"}, {"missing_ranks", "Missing"}};
+        {"straggler", "Straggler"},     {"hang", "Hang"},           {"missing_ranks", "Missing"},
+        {"oom_kill", "OOM kill"},       {"memory_low", "Shortage"}, {"memory_growth", "Growth"},
+        {"cpu_throttling", "Throttled"}};
     for (size_t i = 0; i < ARRAY_LENGTH(headings); i++)
         if (strcmp(kind, headings[i][0]) == 0)
             return headings[i][1];
@@ -134,6 +137,8 @@ static void add_standings(struct aggregate *aggregate, struct standings *standin
 bool findings_add(struct recording *recording, struct error *error)
 {
     struct aggregate *aggregate = &recording->aggregate;
+    if (!memory_report_add_findings(recording, error))
+        return false;
     SCOPED(workers_deinit) struct workers workers;
     if (!workers_init(&workers, aggregate))
         return true;

@@ -1,4 +1,4 @@
-/* What comparing a recording's workers shows: stragglers, hangs and missing ranks. */
+/* What a recording shows: its memory's troubles, and stragglers, hangs and missing ranks. */
 #pragma once
 
 #include "formats/recording.h"

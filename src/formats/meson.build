@@ -29,6 +29,8 @@ sources += files(
   'import/speedscope.c',
   'json_writer.c',
   'markup.c',
+  'memory_findings.c',
+  'memory_json.c',
   'overlap.c',
   'perf_script.c',
   'pprof.c',
@@ -41,6 +43,7 @@ sources += files(
   'table.c',
   'text.c',
   'text_trees.c',
+  'verdict.c',
   'waits.c',
   'wording.c',
 )

@@ -5,6 +5,7 @@
 #include "base/scope.h"
 #include "formats/allocations.h"
 #include "formats/format.h"
+#include "formats/memory_report.h"
 #include "formats/standings.h"
 #include "formats/waits.h"
 
@@ -245,7 +246,7 @@ void summary_json_write(struct json_writer *json, const struct aggregate *aggreg
         write_groups(json_key(json, "groups"), aggregate);
     if (summary->standings.groups.count || summary->standings.missing.all.count)
         standings_write_json(json, &aggregate->tables, &summary->standings, full_filenames);
-    json_null(json_key(json, "memory"));
+    memory_report_write_json(json_key(json, "memory"), aggregate);
     allocations_write_json(json, aggregate, full_filenames);
     write_findings(json_key(json, "findings"), aggregate);
     json_end_object(json);

@@ -10,6 +10,7 @@
 #include "formats/cost_table.h"
 #include "formats/findings.h"
 #include "formats/frame_text.h"
+#include "formats/memory_report.h"
 #include "formats/standings.h"
 #include "formats/text_trees.h"
 #include "formats/waits.h"
@@ -111,6 +112,10 @@ static void write_facts(struct page *page, const struct aggregate *aggregate)
                            total->view, total->weight);
         end_line(page);
     }
+    if (memory_summary_largest(&summary->memory)) {
+        memory_report_add_peak(begin_fact(page, "Memory"), summary);
+        end_line(page);
+    }
     allocations_write_totals(page->stream, &aggregate->allocations);
     if (summary->engine) {
         buffer_add_string(begin_fact(page, "Engine"), summary->engine);
@@ -122,6 +127,12 @@ static void write_facts(struct page *page, const struct aggregate *aggregate)
     VECTOR_EACH (finding, &summary->findings) {
         buffer_add_string(begin_fact(page, findings_heading(finding->kind)), finding->text);
         end_line(page);
+        for (const char *line = finding->details; line && *line; line += *line == '\n') {
+            size_t length = strcspn(line, "\n");
+            buffer_format(&page->line, "%8s%.*s", "", (int)length, line);
+            end_line(page);
+            line += length;
+        }
     }
 }
 

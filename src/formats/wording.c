@@ -83,6 +83,8 @@ void wording_add_outcome(struct buffer *out, const struct outcome *outcome)
     } else if (strcmp(outcome->kind, "signaled") == 0) {
         buffer_add_string(out, "killed by ");
         add_signal(out, outcome->signal);
+    } else if (strcmp(outcome->kind, OUTCOME_OOM_KILLED) == 0) {
+        buffer_add_string(out, "killed for lack of memory");
     } else if (strcmp(outcome->kind, "running") == 0) {
         buffer_add_string(out, outcome->is_growing ? "still running, and being recorded"
                                                    : "still running when sampling stopped");

@@ -101,6 +101,10 @@ struct sink {
 #define COUNTER_CPU "cpu_ns"        /* A process's CPU time since we began to follow it. */
 #define COUNTER_HEAP "heap_bytes"   /* A process's live allocations. */
 #define COUNTER_ALIVE "alive" /* 1: the recorder has got this far, with nothing else to say. */
+#define COUNTER_RSS "rss_bytes"
+#define COUNTER_SHARE "share_bytes" /* What a process has added to the job's memory. */
+#define COUNTER_MEMORY_LIMIT "memory.limit_bytes" /* 0 once there is none any more. */
+#define COUNTER_MEMORY_PRESSURE "memory.pressure_percent"
 #define COUNTER_PEAK_RSS "peak_rss_bytes" /* A process's highest resident size. */
 
 /*
@@ -120,9 +124,11 @@ struct sink {
 #define EVENT_ALLOCATIONS "allocations"
 /* name. It lasts until the next, and a segment repeats the one that it begins in. */
 #define EVENT_PHASE "phase"
-/* kind (exited, signaled, running); exit_code or signal, if known. Without one, the recording was
- * cut short. growing (1) is on the one that a reader supplies while the writer lives. */
+/* kind (exited, signaled, oom_killed, running); exit_code or signal, if known. Without one, the
+ * recording was cut short. growing (1) is on the one that a reader supplies while the writer lives.
+ */
 #define EVENT_OUTCOME "outcome"
+#define OUTCOME_OOM_KILLED "oom_killed"
 #define OUTCOME_UNKNOWN "unknown" /* The kind for another tool's file. */
 /* kind; text: one sentence on what the recording lacks or what the reader should know. */
 #define EVENT_NOTE "note"
@@ -132,3 +138,8 @@ struct sink {
 /* file (as frames have it); line; text: that line and those after it, with newlines between them.
  * Its time is 0. */
 #define EVENT_SOURCE "source"
+/* The attributes of these two are in analysis/oom_case.h. */
+#define EVENT_OOM_KILL "oom_kill"
+#define EVENT_MEMORY_LOW "memory_low" /* Each replaces the one before. */
+/* quota_ns; period_ns; and so far, periods, throttled_periods and throttled_ns. */
+#define EVENT_THROTTLING "cpu_throttling"

@@ -28,6 +28,7 @@ enum frame_kind {
 };
 
 #define MARKER_COMPACTED "<compacted>"
+#define MARKER_UNATTRIBUTED "<unattributed>" /* Memory was gained at or below its parent. */
 #define MARKER_NATIVE_MISSING "<native frames missing>"
 
 enum frame_flag {

@@ -56,7 +56,7 @@ bool family_add(struct family *family, pid_t pid, uint64_t start_time, struct er
     return true;
 }
 
-static const struct subject *find_parent(const struct family *family, const struct subject *child)
+const struct subject *family_find_parent(const struct family *family, const struct subject *child)
 {
     for (size_t i = family->subjects.count; i-- > 0;)
         if (family->subjects.items[i]->process.pid == child->parent)
@@ -74,7 +74,7 @@ static void add_children(struct family *family, pid_list *children)
             map_set(&family->known, (uint64_t)*pid, 1);
         struct subject *child =
             family->subjects.count > count ? family->subjects.items[count] : NULL;
-        const struct subject *parent = child ? find_parent(family, child) : NULL;
+        const struct subject *parent = child ? family_find_parent(family, child) : NULL;
         if (parent)
             identity_inherit(&child->identity, &parent->identity);
     }

@@ -33,6 +33,9 @@ MUST_CHECK bool family_add(struct family *family, pid_t pid, uint64_t start_time
 /* Looks at every subject, and at their new children. We never follow ourselves. */
 void family_look(struct family *family, uint64_t now);
 
+/* NULL if that is not one of the family. */
+const struct subject *family_find_parent(const struct family *family, const struct subject *child);
+
 bool family_has_ended(const struct family *family);
 
 /*

@@ -27,8 +27,8 @@ void journal_deinit(struct journal *journal)
     map_deinit(&journal->notes);
 }
 
-static void write_event(struct journal *journal, uint64_t now, labels_id labels, const char *kind,
-                        labels_id attributes)
+void journal_event(struct journal *journal, uint64_t now, labels_id labels, const char *kind,
+                   labels_id attributes)
 {
     struct event event = {now - journal->start, labels, attributes,
                           tables_add_string(journal->tables, kind)};
@@ -36,8 +36,8 @@ static void write_event(struct journal *journal, uint64_t now, labels_id labels,
         journal->sink.event(journal->sink.context, &event);
 }
 
-static void write_counter(struct journal *journal, uint64_t now, labels_id labels, const char *name,
-                          uint64_t value)
+void journal_counter(struct journal *journal, uint64_t now, labels_id labels, const char *name,
+                     uint64_t value)
 {
     struct counter counter = {now - journal->start, (int64_t)value, labels,
                               tables_add_string(journal->tables, name)};
@@ -52,23 +52,26 @@ void journal_note(struct journal *journal, uint64_t now, const char *kind, const
         return;
     map_set(&journal->notes, hash, 1);
     labels_id attributes = tables_add_label(journal->tables, 0, "kind", kind);
-    write_event(journal, now, journal->labels, EVENT_NOTE,
-                tables_add_label(journal->tables, attributes, "text", text));
+    journal_event(journal, now, journal->labels, EVENT_NOTE,
+                  tables_add_label(journal->tables, attributes, "text", text));
 }
 
-void journal_outcome(struct journal *journal, uint64_t now, bool ended, int status)
+void journal_outcome(struct journal *journal, uint64_t now, bool ended, int status, bool ran_out)
 {
     struct tables *tables = journal->tables;
+    status = ended && ran_out && status < 0 ? W_EXITCODE(0, SIGKILL) : status;
     bool known = ended && status >= 0;
     bool signaled = known && WIFSIGNALED(status);
-    labels_id attributes = tables_add_label(tables, 0, "kind",
-                                            !ended     ? "running"
-                                            : signaled ? "signaled"
-                                                       : "exited");
+    labels_id attributes =
+        tables_add_label(tables, 0, "kind",
+                         !ended                                               ? "running"
+                         : signaled && ran_out && WTERMSIG(status) == SIGKILL ? OUTCOME_OOM_KILLED
+                         : signaled                                           ? "signaled"
+                                                                              : "exited");
     if (known)
         attributes = tables_add_number_label(tables, attributes, signaled ? "signal" : "exit_code",
                                              signaled ? WTERMSIG(status) : WEXITSTATUS(status));
-    write_event(journal, now, journal->labels, EVENT_OUTCOME, attributes);
+    journal_event(journal, now, journal->labels, EVENT_OUTCOME, attributes);
 }
 
 static void describe_subject(struct journal *journal, struct subject *subject)
@@ -88,8 +91,8 @@ static void describe_subject(struct journal *journal, struct subject *subject)
         SCOPED_FREE char *runtime = heap_format("python %s", subject->runtime.version);
         attributes = tables_add_label(tables, attributes, "runtime", runtime);
     }
-    write_event(journal, subject->journal.described_at, subject->journal.labels, EVENT_PROCESS,
-                attributes);
+    journal_event(journal, subject->journal.described_at, subject->journal.labels, EVENT_PROCESS,
+                  attributes);
 }
 
 void journal_begin_segment(struct journal *journal, struct family *family)
@@ -113,7 +116,7 @@ void journal_begin_segment(struct journal *journal, struct family *family)
     if (heading->unasked_native)
         attributes = tables_add_number_label(tables, attributes, "unasked_native", 1);
     attributes = tables_add_label(tables, attributes, "title", heading->title);
-    write_event(journal, journal->start, journal->labels, EVENT_START, attributes);
+    journal_event(journal, journal->start, journal->labels, EVENT_START, attributes);
 
     VECTOR_EACH (subject, &family->subjects) {
         if ((*subject)->journal.described_at && (*subject)->state != SUBJECT_ENDED)
@@ -253,6 +256,12 @@ void journal_add_event(struct journal *journal, struct subject *subject,
     }
 }
 
+void journal_peak(struct journal *journal, struct subject *subject, uint64_t now, uint64_t bytes)
+{
+    subject->journal.peak = bytes;
+    journal_counter(journal, now, subject->journal.labels, COUNTER_PEAK_RSS, bytes);
+}
+
 static void count_subject(struct journal *journal, struct subject *subject, uint64_t now)
 {
     uint64_t cpu_time = subject->threads.cpu_time;
@@ -261,15 +270,14 @@ static void count_subject(struct journal *journal, struct subject *subject, uint
     subject->journal.counted_cpu_time = cpu_time;
     /* A process that began after us has used all of its time while we watched. */
     uint64_t before = subject->journal.was_there ? subject->first_cpu_time : 0;
-    write_counter(journal, now, subject->journal.labels, COUNTER_CPU,
-                  cpu_time - MIN(before, cpu_time));
+    journal_counter(journal, now, subject->journal.labels, COUNTER_CPU,
+                    cpu_time - MIN(before, cpu_time));
     int64_t kibibytes = 0;
     if (!proc_read_status(subject->process.directory, "status", "VmHWM", &kibibytes) ||
         (uint64_t)kibibytes == subject->journal.counted_peak)
         return;
     subject->journal.counted_peak = (uint64_t)kibibytes;
-    write_counter(journal, now, subject->journal.labels, COUNTER_PEAK_RSS,
-                  (uint64_t)kibibytes * KIB);
+    journal_peak(journal, subject, now, (uint64_t)kibibytes * KIB);
 }
 
 static void count_losses(struct journal *journal, uint64_t now)
@@ -284,8 +292,8 @@ static void count_losses(struct journal *journal, uint64_t now)
     };
     for (size_t reason = 0; reason < LOSS_REASONS; reason++) {
         if (journal->unwritten_losses[reason])
-            write_counter(journal, now, journal->labels, names[reason],
-                          journal->unwritten_losses[reason]);
+            journal_counter(journal, now, journal->labels, names[reason],
+                            journal->unwritten_losses[reason]);
         journal->lost += journal->unwritten_losses[reason];
         journal->unwritten_losses[reason] = 0;
     }
@@ -309,7 +317,7 @@ static void follow_subject(struct journal *journal, struct subject *subject, uin
         journal_note(journal, now, "process_not_sampled", subject->problem.message);
     if (subject->state == SUBJECT_ENDED) {
         count_subject(journal, subject, now);
-        write_event(journal, now, subject->journal.labels, EVENT_PROCESS_END, 0);
+        journal_event(journal, now, subject->journal.labels, EVENT_PROCESS_END, 0);
     }
 }
 
@@ -333,7 +341,7 @@ void journal_checkpoint(struct journal *journal, struct family *family, uint64_t
     journal->resumes = true;
     /* A reader learns from the last record how far we got. */
     if (journal->kept == kept || now - journal->last_tick > MILLISECOND)
-        write_counter(journal, now, journal->labels, COUNTER_ALIVE, 1);
+        journal_counter(journal, now, journal->labels, COUNTER_ALIVE, 1);
 }
 
 static void resume_samples(struct journal *journal, struct family *family, uint64_t now)

@@ -99,5 +99,14 @@ void journal_end_segment(struct journal *journal, struct family *family, uint64_
 /* Writes a note, unless the same was written before. */
 void journal_note(struct journal *journal, uint64_t now, const char *kind, const char *text);
 
-/* `status` is as wait gives it, or -1 if it is not known. */
-void journal_outcome(struct journal *journal, uint64_t now, bool ended, int status);
+/* `status` is as wait gives it, or -1. `ran_out`: the OOM killer has taken the job's first process.
+ */
+void journal_outcome(struct journal *journal, uint64_t now, bool ended, int status, bool ran_out);
+
+void journal_event(struct journal *journal, uint64_t now, labels_id labels, const char *kind,
+                   labels_id attributes);
+void journal_counter(struct journal *journal, uint64_t now, labels_id labels, const char *name,
+                     uint64_t value);
+
+/* The subject's highest resident size. */
+void journal_peak(struct journal *journal, struct subject *subject, uint64_t now, uint64_t bytes);

@@ -44,6 +44,7 @@ bool recorder_init(struct recorder *recorder, const struct recorder_options *opt
 
 void recorder_deinit(struct recorder *recorder)
 {
+    memory_watch_deinit(&recorder->memory);
     sources_deinit(&recorder->sources);
     task_sampler_deinit(&recorder->tasks);
     journal_deinit(&recorder->journal);
@@ -65,8 +66,18 @@ static bool flush(struct recorder *recorder, struct error *error)
     return !recorder->output.flush || recorder->output.flush(recorder->output.sink.context, error);
 }
 
+/* A failure to write lasts, and the next flush reports it. */
+static void publish(void *context, const char *verdict)
+{
+    struct recorder *recorder = context;
+    flush(recorder, &(struct error){0});
+    if (verdict && recorder->output.alarm)
+        recorder->output.alarm(recorder->output.sink.context, verdict);
+}
+
 struct collection {
-    struct journal *journal;
+    struct recorder *recorder;
+    bool names_kernel;
     uint64_t now;
 };
 
@@ -74,7 +85,9 @@ static void write_observation(void *context, struct subject *subject, struct sub
                               const struct event_observation *seen)
 {
     const struct collection *collection = context;
-    journal_add_event(collection->journal, subject, thread, seen, collection->now);
+    journal_add_event(&collection->recorder->journal, subject, thread, seen, collection->now);
+    memory_watch_see(&collection->recorder->memory, subject, thread, seen,
+                     collection->names_kernel);
 }
 
 static void collect_events(struct recorder *recorder, struct sampler *sampler, uint64_t now)
@@ -87,8 +100,10 @@ static void collect_events(struct recorder *recorder, struct sampler *sampler, u
     }
     if (!recorder->engines.events)
         return;
-    event_sampler_drain(&sampler->events, write_observation,
-                        &(struct collection){&recorder->journal, now});
+    const struct kernel_frames *kernel = sampler->events.kernel;
+    event_sampler_drain(
+        &sampler->events, write_observation,
+        &(struct collection){recorder, kernel && !kernel_frames_are_hidden(kernel), now});
     for (size_t reason = 0; reason < LOSS_REASONS; reason++) {
         recorder->journal.unwritten_losses[reason] += sampler->events.losses[reason];
         sampler->events.losses[reason] = 0;
@@ -98,6 +113,7 @@ static void collect_events(struct recorder *recorder, struct sampler *sampler, u
 static void turn_segment(struct recorder *recorder, struct sampler *sampler, uint64_t now)
 {
     task_sampler_end_segment(&recorder->journal, &recorder->family, now);
+    memory_watch_end_segment(&recorder->memory);
     journal_end_segment(&recorder->journal, &recorder->family, now);
     if (recorder->output.end_segment)
         recorder->output.end_segment(recorder->output.sink.context);
@@ -110,6 +126,7 @@ static void turn_segment(struct recorder *recorder, struct sampler *sampler, uin
     tables_init(&recorder->tables);
     journal_begin_segment(&recorder->journal, &recorder->family);
     phase_tracker_repeat(&recorder->phases, &recorder->journal);
+    memory_watch_begin_segment(&recorder->memory);
     recorder->segment_limit = 0;
 }
 
@@ -172,7 +189,7 @@ static void note_missed(struct recorder *recorder, struct sampler *sampler, uint
 }
 
 /* Returns the time. */
-static uint64_t wait_until(struct recorder *recorder, uint64_t due, uint64_t now)
+static uint64_t sleep_until(struct recorder *recorder, uint64_t due, uint64_t now)
 {
     if (now >= due)
         return now;
@@ -182,6 +199,18 @@ static uint64_t wait_until(struct recorder *recorder, uint64_t due, uint64_t now
         now = clock_now();
     while (now < due && !atomic_load(&recorder->stopping));
     return now;
+}
+
+/* The same, with any looks at memory that are due meanwhile. */
+static uint64_t wait_until(struct recorder *recorder, uint64_t due, uint64_t now)
+{
+    while (memory_watch_due(&recorder->memory) < due && now < due &&
+           !atomic_load(&recorder->stopping)) {
+        now = sleep_until(recorder, memory_watch_due(&recorder->memory), now);
+        memory_watch_look(&recorder->memory, now);
+        now = clock_now();
+    }
+    return sleep_until(recorder, due, now);
 }
 
 /* Flushes before a sleep rather than after it, and only if it would otherwise end too late. */
@@ -232,6 +261,7 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
         if (recorder->options.tasks)
             task_sampler_tick(&recorder->tasks, journal, &recorder->family, now, cut);
         journal_tick(journal, &recorder->family, now, tick.skipped, cut);
+        memory_watch_tick(&recorder->memory, now);
         sources_tick(&recorder->sources);
         phase_tracker_tick(&recorder->phases, journal, &recorder->family, now);
         atomic_store_explicit(&recorder->has_ticked, true, memory_order_release);
@@ -271,6 +301,11 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
             sources_init(&recorder->sources, &recorder->journal, &recorder->family, output.sink);
     journal_init(&recorder->journal, &recorder->tables, output.sink, options->heading, interval);
     journal_begin_segment(&recorder->journal, &recorder->family);
+    if (options->memory)
+        memory_watch_init(&recorder->memory, &recorder->journal, &recorder->family,
+                          (struct memory_alarm){.log = {options->termination_log},
+                                                .publish = publish,
+                                                .context = recorder});
     if (recorder->engines.shortfall.message[0])
         journal_note(&recorder->journal, clock_now(), "not_permitted",
                      recorder->engines.shortfall.message);
@@ -286,12 +321,14 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
     note_fallback(recorder, &sampler, now);
     task_sampler_end_segment(&recorder->journal, &recorder->family, now);
     journal_end_segment(&recorder->journal, &recorder->family, now);
+    memory_watch_finish(&recorder->memory);
     sources_finish(&recorder->sources);
     return end;
 }
 
 bool recorder_finish(struct recorder *recorder, bool ended, int status, struct error *error)
 {
-    journal_outcome(&recorder->journal, clock_now(), ended, status);
+    journal_outcome(&recorder->journal, clock_now(), ended, status,
+                    recorder->memory.alarm.took_first);
     return flush(recorder, error);
 }

@@ -3,6 +3,7 @@
 
 #include "base/futex.h"
 #include "recorder/journal.h"
+#include "recorder/memory_watch.h"
 #include "recorder/phases.h"
 #include "recorder/sampler.h"
 #include "recorder/sources.h"
@@ -17,6 +18,8 @@ struct recorder_output {
     /* If set, every sample so far is written and flushed this often, for a live display. */
     uint64_t live_interval;
     bool (*is_full)(void *context); /* Whether the segment should end now. May be NULL. */
+    /* Told, in lines, when memory gets low and of each OOM kill. May be NULL. */
+    void (*alarm)(void *context, const char *verdict);
 };
 
 struct recorder_options {
@@ -27,6 +30,8 @@ struct recorder_options {
     bool keeps_source;
     bool keeps_current; /* The output is never far behind, since we may be killed at any time. */
     bool tasks;         /* Sample suspended asyncio tasks too. */
+    bool memory;
+    const char *termination_log; /* May be NULL. */
 };
 
 enum recorder_end {
@@ -45,6 +50,7 @@ struct recorder {
     struct journal journal;
     struct task_sampler tasks;
     struct sources sources;
+    struct memory_watch memory;
     struct phase_tracker phases;
     struct recorder_output output;
     size_t segment_limit;

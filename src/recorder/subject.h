@@ -40,6 +40,9 @@ struct subject_thread {
 
     struct armed_thread *armed; /* For arming.h, or NULL. */
 
+    uint64_t faults;  /* For memory_samples.h: as of the last tick, */
+    bool has_faulted; /* and whether that was more than before. */
+
     struct preempt_audit {
         double expected, seen; /* Samples on a CPU. */
         uint64_t runtime;      /* The thread's counter, as of the last audit. */
@@ -87,8 +90,9 @@ struct subject {
         labels_id labels;
         uint32_t descriptions;
         bool was_there;
-        uint64_t described_at, counted_cpu_time, counted_peak;
+        uint64_t described_at, counted_cpu_time, peak, counted_peak;
     } journal;
+    struct holder *holder;         /* For memory_watch.h, or NULL. */
     struct subject_tasks *tasks;   /* For tasks.h; NULL until it has looked. */
     struct subject_limits *limits; /* For waits.h; NULL until a thread has waited for a CPU. */
     uint32_t phase_descriptions;   /* For phases.h: `descriptions` when it last looked. */

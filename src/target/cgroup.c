@@ -64,30 +64,36 @@ const char *cgroup_paths_longest(const struct cgroup_paths *paths)
     return longest;
 }
 
-bool cgroup_list_members(const char *folder, struct map *members)
+bool cgroup_list_pids(const char *folder, pid_list *pids)
 {
     struct statfs system;
     if (statfs(folder, &system) != 0 ||
         (system.f_type != CGROUP_SUPER_MAGIC && system.f_type != CGROUP2_SUPER_MAGIC))
         return false;
     VECTOR(char *) waiting = {0};
-    pid_list pids = {0};
     VECTOR_PUSH(&waiting, heap_copy_string(folder));
     while (waiting.count) {
         SCOPED_FREE char *path = waiting.items[--waiting.count];
         DIR *listing = opendir(path);
         if (!listing)
             continue;
-        proc_read_pids(dirfd(listing), "cgroup.procs", &pids);
+        proc_read_pids(dirfd(listing), "cgroup.procs", pids);
         for (const struct dirent *entry; (entry = readdir(listing));)
             if (entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 &&
                 strcmp(entry->d_name, "..") != 0)
                 VECTOR_PUSH(&waiting, heap_format("%s/%s", path, entry->d_name));
         closedir(listing);
     }
+    VECTOR_DEINIT(&waiting);
+    return true;
+}
+
+bool cgroup_list_members(const char *folder, struct map *members)
+{
+    pid_list pids = {0};
+    bool is_listed = cgroup_list_pids(folder, &pids);
     VECTOR_EACH (pid, &pids)
         map_set(members, (uint64_t)*pid, 1);
     VECTOR_DEINIT(&pids);
-    VECTOR_DEINIT(&waiting);
-    return true;
+    return is_listed;
 }

@@ -25,3 +25,4 @@ const char *cgroup_paths_longest(const struct cgroup_paths *paths);
 
 /* Adds the pids in and below a folder to `members`. Fails unless it is in a cgroup file system. */
 bool cgroup_list_members(const char *folder, struct map *members);
+bool cgroup_list_pids(const char *folder, pid_list *pids);

@@ -45,6 +45,12 @@ bool cgroup_files_load(const struct cgroup_files *files, const char *name, size_
                           : file_load(AT_FDCWD, path, limit, contents);
 }
 
+int cgroup_files_open(const struct cgroup_files *files, const char *name)
+{
+    SCOPED_FREE char *path = heap_format("%s/%s", files->folder, name);
+    return files->process ? root_open_file(files->process, path) : open(path, O_RDONLY | O_CLOEXEC);
+}
+
 /* Lines are ID:CONTROLLERS:PATH. One is in v2, which lists none, unless a v1 line has it. */
 static const char *controller_path(char *text, const char *wanted, int *version)
 {

@@ -36,3 +36,6 @@ bool cgroup_files_ascend(struct cgroup_files *files);
 /* As file_load, for a name such as "memory.stat". */
 bool cgroup_files_load(const struct cgroup_files *files, const char *name, size_t limit,
                        struct buffer *contents);
+
+/* A descriptor for reading, or -1. It stays good when the process has gone. */
+int cgroup_files_open(const struct cgroup_files *files, const char *name);

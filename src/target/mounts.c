@@ -1,5 +1,7 @@
 #include "target/mounts.h"
 
+#include <sys/sysmacros.h>
+
 #include "base/text.h"
 
 /* The kernel writes spaces, tabs, newlines and backslashes as three octal digits. */
@@ -27,14 +29,18 @@ bool mounts_next(char **text, struct mount *mount)
             continue;
         *rest = '\0';
         rest += strlen(" - ");
-        for (int passed = 0; passed < 3; passed++)
+        for (int passed = 0; passed < 2; passed++)
             strsep(&line, " ");
+        const char *major = strsep(&line, ":");
+        const char *minor = strsep(&line, " ");
         char *root = strsep(&line, " ");
         char *point = strsep(&line, " ");
         const char *type = strsep(&rest, " ");
         strsep(&rest, " ");
         if (root && point && rest) {
-            *mount = (struct mount){unescape(root), unescape(point), type, rest};
+            *mount = (struct mount){
+                unescape(root), unescape(point), type, rest,
+                makedev((unsigned)strtoul(major, NULL, 10), (unsigned)strtoul(minor, NULL, 10))};
             return true;
         }
     }

@@ -8,6 +8,7 @@ struct mount {
     const char *point; /* Where, as the file's process sees it. */
     const char *type;
     const char *options; /* The file system's own, with commas between them. */
+    dev_t device;
 };
 
 /* Takes the next mount from `*text`, which it cuts up and `mount` points into. */

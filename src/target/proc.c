@@ -13,6 +13,7 @@
 enum {
     STAT_STATE = 3,
     STAT_PARENT = 4,
+    STAT_FAULTS = 10,
     STAT_CPU = 39,
     STAT_POLICY = 41,
     STAT_EXIT_STATUS = 52
@@ -43,6 +44,8 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
     for (int field = STAT_STATE + 1; field <= last && (at = strchr(at, ' ')); field++) {
         const char *digits = ++at;
         uint64_t value = 0;
+        if (field == STAT_FAULTS)
+            next_number(&digits, &stat->faults);
         if (field != STAT_PARENT && field != STAT_CPU && field != STAT_POLICY && field != last)
             continue;
         if (!next_number(&digits, &value) || value > INT_MAX)

@@ -16,6 +16,7 @@ struct proc_stat {
     int cpu;         /* Where it runs, waits or last ran. */
     int exit_status; /* Of a zombie, as wait gives it; -1 if not shown. */
     bool realtime;   /* Its policy outranks every ordinary thread's. */
+    uint64_t faults; /* The minor ones, which is all that new memory takes. */
 };
 
 /* `runtime` advances only when the thread leaves a CPU and at the scheduler's tick. */

@@ -109,7 +109,12 @@ int root_open_file(const struct process *process, const char *path)
     return file_reopen_regular(find(process, path));
 }
 
+int root_locate_below(int root, const char *path)
+{
+    return descend(fcntl(root, F_DUPFD_CLOEXEC, 0), path);
+}
+
 int root_open_below(int root, const char *path)
 {
-    return file_reopen_regular(descend(fcntl(root, F_DUPFD_CLOEXEC, 0), path));
+    return file_reopen_regular(root_locate_below(root, path));
 }

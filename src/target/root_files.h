@@ -19,3 +19,6 @@ int root_open_file(const struct process *process, const char *path);
 /* The same in two steps, of which only the first needs the process. Free the absolute path. */
 char *root_absolute(const struct process *process, const char *path);
 int root_open_below(int root, const char *path);
+
+/* Anything below the root, opened with O_PATH; or -1. */
+int root_locate_below(int root, const char *path);

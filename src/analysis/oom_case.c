@@ -67,6 +67,7 @@ static void carry(struct carrier *carrier, struct oom_case *it)
     carry_number(carrier, "inferred", &it->is_inferred, 0);
     carry_number(carrier, "eased", &it->has_eased, 0);
     carry_text(carrier, "cause", &it->cause);
+    carry_text(carrier, "phase", &it->phase);
     carry_text(carrier, "origin", &it->origin);
     carry_number(carrier, "awaited", &it->is_awaited, 0);
     carry_number(carrier, "mapped", &it->is_mapped, 0);

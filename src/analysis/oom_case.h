@@ -58,6 +58,7 @@ struct oom_case {
     int64_t has_eased;   /* The shortage is over, and nothing else is given. */
 
     const char *cause;
+    const char *phase;       /* The one that the job was in. */
     struct oom_party victim; /* Before a kill, the one that the kernel would take. */
     struct oom_party culprit;
     int64_t peers, peer_bytes; /* Other processes with its command line. */

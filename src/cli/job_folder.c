@@ -29,6 +29,9 @@ const struct option_spec option_termination_log = {
     "termination-log", 0, "PATH",
     "Keep the verdict here while memory is low; by default " TERMINATION_LOG_DEFAULT, NULL};
 
+const struct option_spec option_title = {"title", 0, "TEXT",
+                                         "Head the reports with this, not the command line", NULL};
+
 /* The summary comes last, so whoever waits for it finds the rest there too. */
 static const struct {
     const char *name;
@@ -70,6 +73,11 @@ bool job_folder_parse(struct job_folder *folder, const struct arguments *argumen
     if (size && !parse_max_size(folder, size, error))
         return false;
     struct recorder_options *options = &folder->sampling.recorder;
+    const char *title = arguments_value(arguments, &option_title);
+    if (title && *title) {
+        free(folder->sampling.title);
+        options->heading.title = folder->sampling.title = heap_copy_string(title);
+    }
     options->subprocesses = options->heading.waiting = true;
     options->wishes.native_if_free = options->wishes.kernel_if_free = true;
     options->wishes.keeps_time = options->keeps_current = true;
@@ -87,6 +95,7 @@ void job_folder_deinit(struct job_folder *folder)
     sampling_deinit(&folder->sampling);
     free(folder->path);
     free(folder->recording_path);
+    free(folder->verdict_path);
     if (!folder->is_stuck)
         recording_file_destroy(&folder->recording);
 }
@@ -149,6 +158,8 @@ bool job_folder_create(struct job_folder *folder, struct error *error)
         SCOPED_FREE char *path = heap_format("%s/%s", folder->path, reports[i].name);
         unlink(path);
     }
+    folder->verdict_path = heap_format("%s/verdict.txt", folder->path);
+    unlink(folder->verdict_path);
     return true;
 }
 
@@ -162,6 +173,7 @@ void job_folder_remove(const struct job_folder *folder)
 bool job_folder_start(const struct job_folder *folder, struct session *session, struct error *error)
 {
     bystander_avoid_oom_killer();
+    session->verdict_path = folder->verdict_path;
     return session_start_into(session, recording_file_destination(folder->recording),
                               folder->recording_path, error);
 }

@@ -5,13 +5,15 @@
 #include "cli/render.h"
 #include "cli/session.h"
 
-extern const struct option_spec option_folder, option_max_size, option_termination_log;
+extern const struct option_spec option_folder, option_max_size, option_termination_log,
+    option_title;
 
 /* For a command's list of options. */
 #define JOB_FOLDER_OPTIONS                                                                         \
-    &option_folder, &option_max_size, &option_no_source, &option_rate, &option_async,              \
-        &option_engine, &option_label, &option_nonblocking, &option_native, &option_kernel,        \
-        &option_sampled_event, &option_period, &option_plumbing, &option_termination_log
+    &option_folder, &option_title, &option_max_size, &option_no_source, &option_rate,              \
+        &option_async, &option_engine, &option_label, &option_nonblocking, &option_native,         \
+        &option_kernel, &option_sampled_event, &option_period, &option_plumbing,                   \
+        &option_termination_log
 
 struct job_folder {
     struct sampling sampling;
@@ -22,6 +24,7 @@ struct job_folder {
     char *path;
     bool is_new;
     char *recording_path;
+    char *verdict_path;
     struct recording_file *recording;
     bool is_stuck; /* A thread that we cannot end may still use the recording. */
 };

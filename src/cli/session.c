@@ -11,7 +11,9 @@
 #include "base/clock.h"
 #include "base/heap.h"
 #include "base/scope.h"
+#include "base/text.h"
 #include "cli/message.h"
+#include "cli/output.h"
 #include "profile/slr_lock.h"
 #include "target/exit_watch.h"
 #include "target/sight.h"
@@ -124,14 +126,26 @@ static void end_file_segment(void *writer)
     slr_writer_end_segment(writer);
 }
 
-static void print_verdict(void *writer, const char *verdict)
+static bool keep_verdict(const char *path, const char *verdict)
 {
-    (void)writer;
+    struct error ignored; /* The verdict has been printed, and is in the recording. */
+    SCOPED(output_deinit) struct output output = {0};
+    if (!output_open(&output, path, &ignored))
+        return false;
+    fprintf(output.stream, "%s%s", verdict, text_ends_with(verdict, "\n") ? "" : "\n");
+    return output_commit(&output, &ignored);
+}
+
+static void tell_verdict(void *context, const char *verdict)
+{
+    const struct session *session = context;
     for (const char *line = verdict; *line; line += *line == '\n') {
         int length = (int)strcspn(line, "\n");
         message_print("%.*s", length, line);
         line += length;
     }
+    if (session->verdict_path)
+        keep_verdict(session->verdict_path, verdict);
 }
 
 static bool file_segment_is_full(void *writer)
@@ -141,8 +155,12 @@ static bool file_segment_is_full(void *writer)
 
 static bool start_writer(struct session *session, struct error *error)
 {
-    struct recorder_output output = {slr_writer_sink(session->writer), flush_file, end_file_segment,
-                                     .is_full = file_segment_is_full, .alarm = print_verdict};
+    struct recorder_output output = {slr_writer_sink(session->writer),
+                                     flush_file,
+                                     end_file_segment,
+                                     .is_full = file_segment_is_full,
+                                     .alarm = tell_verdict,
+                                     .alarm_context = session};
     return session_start(session, output, error);
 }
 

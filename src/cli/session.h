@@ -14,6 +14,7 @@ struct session {
     struct recorder recorder;
     const struct launch *launch; /* NULL if we attached. */
     struct slr_writer *writer;
+    const char *verdict_path; /* If set before the start, each verdict replaces this file. */
 
     uint64_t began;
 

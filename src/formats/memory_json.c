@@ -71,6 +71,8 @@ static void write_kill(struct json_writer *json, const struct tables *tables,
     json_string(json_key(json, "culprit_command"), it->culprit.command);
     write_number(json, "culprit_bytes", it->culprit.bytes);
     json_string(json_key(json, "cause"), it->cause);
+    if (it->phase)
+        json_string(json_key(json, "phase"), it->phase);
     write_stack(json, "stack", oom_case_stack(it));
     write_stack(json, "growth_stack", it->growth_stack);
     write_number(json, "growth_bytes", it->growth_bytes);

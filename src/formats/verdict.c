@@ -87,6 +87,11 @@ static void add_time(struct buffer *out, const struct oom_case *it)
 {
     buffer_add_string(out, " after ");
     wording_add_duration(out, it->time);
+    if (it->phase) {
+        buffer_add_string(out, ", in the ");
+        text_add_fitted(out, it->phase, NAME_COLUMNS);
+        buffer_add_string(out, " phase");
+    }
 }
 
 static void add_kill(struct buffer *out, const struct oom_case *it)

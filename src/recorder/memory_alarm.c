@@ -68,6 +68,7 @@ static void freeze(struct memory_alarm *alarm, bool is_inferred, uint64_t now)
 {
     struct oom_case it = blame_find(alarm->budget, true);
     it.is_inferred = is_inferred;
+    it.phase = phase_tracker_name(alarm->phases);
     tables_deinit(&alarm->frozen);
     tables_init(&alarm->frozen);
     alarm->frozen_case = oom_case_attributes(&it, &alarm->frozen);
@@ -225,6 +226,7 @@ static void watch_shortage(struct memory_alarm *alarm, uint64_t now)
     alarm->tellings += tells;
     struct oom_case it = blame_find(alarm->budget, false);
     it.is_imminent = danger.is_imminent;
+    it.phase = phase_tracker_name(alarm->phases);
     announce(alarm, it, false, tells, now);
 }
 

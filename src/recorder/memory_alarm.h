@@ -4,11 +4,12 @@
 
 #include "memory/budget.h"
 #include "memory/termination_log.h"
-#include "recorder/journal.h"
+#include "recorder/phases.h"
 
 struct memory_alarm {
     struct budget *budget;
     struct journal *journal;
+    const struct phase_tracker *phases;
     struct termination_log log; /* Its path may be NULL. */
     /* Gets the records to the disk, and shows `verdict` if that is not NULL. */
     void (*publish)(void *context, const char *verdict);

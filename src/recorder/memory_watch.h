@@ -21,7 +21,7 @@ struct memory_watch {
     uint64_t throttling_due, written_periods;
 };
 
-/* `alarm` has its log and `publish` set. The journal has begun. */
+/* `alarm` has its phases, log and `publish` set. The journal has begun. */
 void memory_watch_init(struct memory_watch *watch, struct journal *journal, struct family *family,
                        struct memory_alarm alarm);
 void memory_watch_deinit(struct memory_watch *watch);

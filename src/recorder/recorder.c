@@ -72,7 +72,7 @@ static void publish(void *context, const char *verdict)
     struct recorder *recorder = context;
     flush(recorder, &(struct error){0});
     if (verdict && recorder->output.alarm)
-        recorder->output.alarm(recorder->output.sink.context, verdict);
+        recorder->output.alarm(recorder->output.alarm_context, verdict);
 }
 
 struct collection {
@@ -303,7 +303,8 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
     journal_begin_segment(&recorder->journal, &recorder->family);
     if (options->memory)
         memory_watch_init(&recorder->memory, &recorder->journal, &recorder->family,
-                          (struct memory_alarm){.log = {options->termination_log},
+                          (struct memory_alarm){.phases = &recorder->phases,
+                                                .log = {options->termination_log},
                                                 .publish = publish,
                                                 .context = recorder});
     if (recorder->engines.shortfall.message[0])

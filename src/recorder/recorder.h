@@ -20,6 +20,7 @@ struct recorder_output {
     bool (*is_full)(void *context); /* Whether the segment should end now. May be NULL. */
     /* Told, in lines, when memory gets low and of each OOM kill. May be NULL. */
     void (*alarm)(void *context, const char *verdict);
+    void *alarm_context;
 };
 
 struct recorder_options {

@@ -107,6 +107,7 @@ struct gauge *gauge_create(const struct process *process)
             settle_on(gauge, &files);
     }
     gauge->kills = read_keyed(gauge->files[GAUGE_KILLS], "oom_kill ");
+    gauge->was_group = gauge_kills_together(gauge);
     gauge->first_shortages = read_keyed(gauge->files[GAUGE_EVENTS], "oom ");
     if (gauge_read(gauge, &(struct gauge_reading){0}))
         return gauge;
@@ -214,7 +215,8 @@ bool gauge_was_full(const struct gauge *gauge)
 
 bool gauge_kills_together(const struct gauge *gauge)
 {
-    return read_number(gauge->files[GAUGE_GROUP]) == 1;
+    int64_t setting = read_number(gauge->files[GAUGE_GROUP]);
+    return setting < 0 ? gauge->was_group : setting == 1;
 }
 
 bool machine_read_memory(struct machine_memory *machine)

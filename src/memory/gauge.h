@@ -29,6 +29,7 @@ struct gauge {
     int files[GAUGE_FILES];
     int64_t limit; /* As of the last reading, or NOT_MEASURED. */
     int64_t kills, first_shortages;
+    bool was_group; /* At the start, for when the cgroup has gone. */
 };
 
 /* What cannot be read is NOT_MEASURED. */

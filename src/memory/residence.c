@@ -109,7 +109,7 @@ enum fate residence_read_fate(const struct process *process, int exit_watch)
     if (status == SIGKILL || (is_exiting && status))
         return fate_of_status(status);
     if (is_exiting)
-        return FATE_UNKNOWN;
+        return exit_watch_status(exit_watch, process->directory) == 0 ? FATE_ENDED : FATE_UNKNOWN;
     /* exit_group sends the other threads the same signal, but has then set a status. */
     return !status && field(stat, STAT_PENDING_SIGNALS) & 1U << (SIGKILL - 1) ? FATE_UNKNOWN
                                                                               : FATE_ALIVE;

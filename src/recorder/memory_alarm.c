@@ -67,8 +67,8 @@ static void announce(struct memory_alarm *alarm, struct oom_case it, bool is_kil
 static void freeze(struct memory_alarm *alarm, bool is_inferred, uint64_t now)
 {
     struct oom_case it = blame_find(alarm->budget, true);
-    it.is_inferred = is_inferred;
     it.phase = phase_tracker_name(alarm->phases);
+    it.is_inferred = alarm->is_inferred = is_inferred;
     tables_deinit(&alarm->frozen);
     tables_init(&alarm->frozen);
     alarm->frozen_case = oom_case_attributes(&it, &alarm->frozen);
@@ -132,6 +132,17 @@ static void report_kill(struct memory_alarm *alarm, struct holder *victim, uint6
     announce(alarm, it, true, true, alarm->killed_at);
 }
 
+/* With the count gone, only the deaths speak for a kill, and an ordinary end speaks against. */
+static bool is_refuted(const struct memory_alarm *alarm, const struct holder *victim)
+{
+    if (!alarm->is_inferred || (victim && victim->fate == FATE_KILLED))
+        return false;
+    VECTOR_EACH (holder, &alarm->budget->holders)
+        if ((*holder)->is_suspect && (*holder)->fate == FATE_ENDED)
+            return true;
+    return !victim;
+}
+
 static void claim_kills(struct memory_alarm *alarm, bool is_last, uint64_t now)
 {
     const struct budget *budget = alarm->budget;
@@ -144,7 +155,9 @@ static void claim_kills(struct memory_alarm *alarm, bool is_last, uint64_t now)
         bool is_unsure = victim && victim->fate == FATE_UNKNOWN && victim->process;
         if ((!victim || is_unsure) && !is_overdue)
             return;
-        if (victim || budget->is_whole)
+        if (is_refuted(alarm, victim))
+            victim = NULL;
+        else if (victim || budget->is_whole)
             report_kill(alarm, victim, now);
         /* The kernel can count one death twice. */
         if (!victim || (!find_victim(alarm, takes_unknown) && is_overdue))

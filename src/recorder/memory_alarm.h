@@ -26,6 +26,7 @@ struct memory_alarm {
     uint64_t killed_at, previous_look;
     struct tables frozen; /* Holds the case as it stood at the kill. */
     labels_id frozen_case;
+    bool is_inferred;        /* From the removal of the cgroup. */
     struct buffer last_kill; /* In words. */
     bool took_group;
     pid_t first_pid;

@@ -145,8 +145,8 @@ static void gather_event(void *context, const struct event *event)
     if (strcmp(kind, EVENT_START) == 0)
         gathering->own_labels = event->labels;
 
-    /* Segments repeat some, and of the evidence of low memory only the last counts. */
-    bool is_replaced = strcmp(kind, "memory_low") == 0;
+    /* Segments repeat some, and of others only the last counts. */
+    bool is_replaced = strcmp(kind, EVENT_MEMORY_LOW) == 0 || strcmp(kind, EVENT_THROTTLING) == 0;
     bool is_timeless = is_replaced || strcmp(kind, EVENT_ALLOCATIONS) == 0;
     uint64_t fields[] = {event->kind, event->labels, is_replaced ? 0 : event->attributes,
                          is_timeless ? 0 : event->time};

@@ -12,9 +12,8 @@ static const char *const stacked[] = {"memory.anon_bytes",   "memory.shmem_bytes
                                       "memory.kernel_bytes", "memory.dirty_bytes",
                                       "memory.cache_bytes",  "memory.swap_bytes"};
 
-/* Their sum says which moment of a step stands for it. */
-static const char *const telling[] = {"memory.anon_bytes", "memory.shmem_bytes", "rss_bytes",
-                                      COUNTER_HEAP};
+/* Their sum says which moments of a step stand for it. */
+static const char *const telling[] = {"memory.held_bytes", COUNTER_RSS, COUNTER_HEAP};
 
 /* The highest value so far, and the last counter of the moment that had it. */
 struct peak {
@@ -108,11 +107,12 @@ static void keep(struct bundle *bundle, const struct counter *moment)
         bundle->kept[moment - bundle->first] = true;
 }
 
-/* Keeps the first moment, the highest and the last of each step, and every overall peak. */
+/* Keeps the first moment, the highest, lowest and last of each step, and every overall peak. */
 static void choose_moments(struct bundle *bundle, uint64_t step_length)
 {
     struct peak sums[ARRAY_LENGTH(stacked)] = {0};
-    struct peak of_step = {0};
+    struct peak highest = {0};
+    struct peak lowest = {0};
     for (const struct counter *at = bundle->first; at < bundle->end; at++) {
         find_curve(bundle, at->name)->value = at->value;
         bool is_last = at + 1 == bundle->end;
@@ -131,11 +131,13 @@ static void choose_moments(struct bundle *bundle, uint64_t step_length)
         }
         if (at->time == bundle->first->time)
             keep(bundle, at);
-        raise_peak(&of_step, told, at);
+        raise_peak(&highest, told, at);
+        raise_peak(&lowest, -told, at);
         if (is_last || at[1].time / step_length != at->time / step_length) {
-            keep(bundle, of_step.value ? of_step.moment : NULL);
+            keep(bundle, highest.value ? highest.moment : NULL);
+            keep(bundle, highest.value ? lowest.moment : NULL);
             keep(bundle, at);
-            of_step = (struct peak){0};
+            highest = lowest = (struct peak){0};
         }
     }
     for (size_t i = 0; i < ARRAY_LENGTH(sums); i++)

@@ -44,6 +44,7 @@ class Security:
     own_users: bool = False  # A user namespace, whose root is FIRST_MAPPED_ID.
     shares_pids: bool = True  # Of a sidecar.
     own_cgroups: bool = True  # Of a sidecar: a cgroup namespace.
+    memory_limit: int = 0  # In bytes, with no swap.
 
     def __post_init__(self):
         object.__setattr__(self, "capabilities", frozenset(self.capabilities))
@@ -80,6 +81,8 @@ def configuration(name, root, security, command, mounts, namespaces, env):
     if denied := security.denied_calls():
         rule = {"names": denied, "action": security.seccomp_action}
         linux["seccomp"] = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule]}
+    if security.memory_limit:
+        linux["resources"] = {"memory": dict.fromkeys(("limit", "swap"), security.memory_limit)}
     if security.own_users:
         linux["namespaces"].append({"type": "user"})
         ids = [{"containerID": 0, "hostID": FIRST_MAPPED_ID, "size": 65536}]

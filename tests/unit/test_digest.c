@@ -158,16 +158,17 @@ TEST(curves_keep_their_peaks_and_never_add_up_to_more_than_there_was)
     for (uint64_t time = 0; time < 50000; time++) {
         int64_t anon = time == 31337 ? 990 : (int64_t)(time * 7919 % 800);
         add_counter(&scene, time, "memory.anon_bytes", anon);
+        add_counter(&scene, time, "memory.held_bytes", anon);
         add_counter(&scene, time, "memory.cache_bytes", 1000 - anon);
         add_counter(&scene, time, "memory.pressure_percent", time == 777 ? 90 : 1);
         add_counter(&scene, time, "lost.late", 2);
     }
     digest(&scene, MIB);
-    assert_in_range(scene.counters.count, 256, 1100);
+    assert_in_range(scene.counters.count, 256, 2400);
     const char *names[] = {"memory.anon_bytes", "memory.cache_bytes", "memory.pressure_percent",
-                           "lost.late"};
-    int64_t levels[4] = {0};
-    int64_t peaks[4] = {0};
+                           "lost.late", "memory.held_bytes"};
+    int64_t levels[5] = {0};
+    int64_t peaks[5] = {0};
     VECTOR_EACH (counter, &scene.counters) {
         size_t i = 0;
         while (strcmp(names[i], tables_string(&scene.tables, counter->name)) != 0)
@@ -176,7 +177,7 @@ TEST(curves_keep_their_peaks_and_never_add_up_to_more_than_there_was)
         peaks[i] = MAX(peaks[i], levels[i]);
         assert_in_range(levels[0] + levels[1], 0, 1000);
     }
-    assert_memory_equal(peaks, ((int64_t[]){990, 1000, 90, 100000}), sizeof peaks);
+    assert_memory_equal(peaks, ((int64_t[]){990, 1000, 90, 100000, 990}), sizeof peaks);
     assert_int_equal(levels[0], 49999 * 7919 % 800);
 }
 

@@ -224,7 +224,7 @@ static struct ledger_holdings count_holdings(struct ledger_process *process)
     SCOPED(map_deinit) struct map index = {0};
     SCOPED_FREE uint64_t *untouched = heap_allocate(process->sites.count, sizeof *untouched);
     VECTOR_EACH (watch, &process->watches)
-        untouched[watch->block.site] += pages_untouched(watch);
+        untouched[watch->block.site] += pages_untouched(watch, ledger->last_tick);
     VECTOR_EACH (site, &process->sites) {
         if (!site->alive.bytes)
             continue;
@@ -280,6 +280,7 @@ void ledger_end(struct ledger_process *process, uint64_t now)
 
 void ledger_tick(struct ledger *ledger, uint64_t now)
 {
+    ledger->last_tick = now;
     /* They take turns at being first, since the first may spend the whole budget. */
     ledger->next_process++;
     for (size_t i = 0; i < ledger->processes.count; i++)

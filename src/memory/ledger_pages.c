@@ -25,6 +25,11 @@ enum {
 #define SHORTEST_WAIT (5 * MILLISECOND)
 #define LONGEST_WAIT (200 * MILLISECOND)
 
+/* Until a block has lain still this long, it may be being filled as fast as any machine can. */
+#define SETTLING_TIME (100 * MILLISECOND)
+#define FILL_RATE 16 /* Bytes a nanosecond. */
+#define LEAST_DOUBT (64 * MIB)
+
 #define PRESENT_OR_SWAPPED (3ULL << 62)
 
 static void bury(void *context, const struct span *piece)
@@ -32,8 +37,6 @@ static void bury(void *context, const struct span *piece)
     struct ledger_process *process = context;
     struct span dead = *piece;
     dead.died_at = process->serial;
-    /* One that was being filled at the last look has probably been filled since. */
-    dead.untouched = piece->is_steady ? piece->untouched : 0;
     if (dead.untouched || dead.written)
         VECTOR_PUSH(&process->dead_watches, dead);
 }
@@ -49,9 +52,12 @@ void pages_watch(struct ledger_process *process, const struct block *block, uint
     spans_insert(&process->watches, (struct span){*block, block->address + size});
 }
 
-uint64_t pages_untouched(const struct span *watch)
+uint64_t pages_untouched(const struct span *watch, uint64_t now)
 {
-    return watch->looks > 1 ? watch->untouched : 0;
+    if (watch->last_look - watch->still_since >= SETTLING_TIME)
+        return watch->untouched;
+    uint64_t doubt = LEAST_DOUBT + FILL_RATE * (MAX(now, watch->last_look) - watch->last_look);
+    return watch->untouched - MIN(doubt, watch->untouched);
 }
 
 static bool measure(struct ledger *ledger, int page_map, const struct span *watch,
@@ -74,33 +80,35 @@ static bool measure(struct ledger *ledger, int page_map, const struct span *watc
         for (size_t page = 0; page < length; page++)
             absent += !(entries[page] & PRESENT_OR_SWAPPED);
     }
-    *untouched = (uint64_t)((__uint128_t)watch->block.bytes * absent / (windows * length));
+    *untouched = (uint64_t)((__uint128_t)watch->block.bytes * absent / MAX(windows * length, 1));
     return true;
 }
 
 static void take_look(struct span *watch, uint64_t untouched, uint64_t now)
 {
     /* Pages that have gone again were touched, or their block's free is still on its way to us. */
-    if (watch->wait || (watch->looks && !watch->untouched))
+    if (watch->wait)
         untouched = MIN(untouched, watch->untouched);
-    watch->is_steady = watch->looks && untouched == watch->untouched;
+    bool is_still = watch->is_seen && untouched >= watch->untouched;
+    watch->still_since = is_still ? watch->still_since : now;
     watch->untouched = untouched;
-    watch->looks++;
+    watch->is_seen = true;
     watch->last_look = now;
-    watch->wait =
-        watch->is_steady ? MIN(2 * watch->wait + SHORTEST_WAIT, LONGEST_WAIT) : SHORTEST_WAIT;
+    watch->wait = is_still ? MIN(2 * watch->wait + SHORTEST_WAIT, LONGEST_WAIT) : SHORTEST_WAIT;
 }
 
 void pages_look(struct ledger_process *process, uint64_t now)
 {
     struct ledger *ledger = process->ledger;
+    for (size_t i = process->dead_watches.count; i-- && !process->dead_watches.items[i].found_dead;)
+        process->dead_watches.items[i].found_dead = now;
     ledger->reads_paid_until = MAX(ledger->reads_paid_until, now);
     SCOPED_CLOSE int page_map = -1;
     for (size_t left = process->watches.count; left && ledger->reads_paid_until < now + SAVINGS;
          left--) {
         struct span *watch =
             &process->watches.items[process->next_watch++ % process->watches.count];
-        if ((watch->looks && !watch->untouched) || now < watch->last_look + watch->wait)
+        if ((watch->is_seen && !watch->untouched) || now < watch->last_look + watch->wait)
             continue;
         if (page_map < 0) {
             SCOPED_FREE char *path = heap_format("/proc/%d/pagemap", process->pid);

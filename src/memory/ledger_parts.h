@@ -65,10 +65,10 @@ struct span {
 
     /* For a watch. These are shares of `block.bytes`. */
     uint64_t untouched, written;
-    uint64_t last_look, wait;
-    uint32_t looks;
-    bool is_steady;   /* The last two looks agreed. */
-    uint64_t died_at; /* The process's serial. */
+    uint64_t last_look, still_since, wait;
+    bool is_seen;
+    uint64_t died_at;    /* The process's serial. */
+    uint64_t found_dead; /* The time of the next tick, or 0. */
 };
 
 /* In order of address, and not overlapping. */
@@ -120,6 +120,7 @@ struct ledger {
     VECTOR(struct ledger_process *) processes;
     struct ended_process ended[LEDGER_ENDED_LIMIT];
     size_t ended_count; /* Of all time; the oldest are overwritten. */
+    uint64_t last_tick;
     uint64_t random;
     uint64_t reads_paid_until; /* A time: each read of a page map moves it on. */
     size_t next_process;
@@ -154,5 +155,5 @@ void pages_unwatch(struct ledger_process *process, uint64_t start, uint64_t end)
 /* Looks at the watches that are due, as far as the budget goes. */
 void pages_look(struct ledger_process *process, uint64_t now);
 
-/* The untouched bytes of a live watch, as far as they can be believed. */
-uint64_t pages_untouched(const struct span *watch);
+/* The untouched bytes of a watch, as far as they can still be believed. */
+uint64_t pages_untouched(const struct span *watch, uint64_t now);

@@ -222,7 +222,9 @@ static void write_watches(struct ledger_process *process)
 {
     const struct step *step = &process->step;
     VECTOR_EACH (watch, &process->dead_watches) {
-        uint64_t born = revise(process, watch, watch->untouched);
+        uint64_t born =
+            revise(process, watch,
+                   pages_untouched(watch, watch->found_dead ? watch->found_dead : step->end));
         uint64_t died = watch->died_at < step->peak_serial ? step->peak_time : step->end;
         write_sum(process, watch->block.site, (struct sum){watch->written},
                   (struct entry){METRIC_UNTOUCHED_FREED, born, died});
@@ -231,9 +233,10 @@ static void write_watches(struct ledger_process *process)
     process->dead_watches.count = 0;
     size_t kept = 0;
     VECTOR_EACH (watch, &process->watches) {
-        if (pages_untouched(watch) != watch->written)
-            revise(process, watch, pages_untouched(watch));
-        if (!watch->looks || watch->untouched)
+        uint64_t untouched = pages_untouched(watch, step->end);
+        if (untouched != watch->written)
+            revise(process, watch, untouched);
+        if (!watch->is_seen || watch->untouched)
             process->watches.items[kept++] = *watch;
     }
     process->watches.count = kept;

@@ -306,6 +306,28 @@ TEST(only_what_is_never_touched_is_untouched)
     munmap(memory, 3 * size);
 }
 
+TEST(a_block_that_may_have_been_filled_since_the_last_look_is_not_untouched)
+{
+    const size_t size = 1024 * MIB;
+    char *memory = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_ptr_not_equal(memory, MAP_FAILED);
+    for (uint64_t unseen = MILLISECOND; unseen <= SECOND; unseen *= 1000) {
+        SCOPED(rig_deinit) struct rig rig;
+        rig_init(&rig, 0);
+        map(&rig, 1, (uintptr_t)memory, size);
+        for (int i = 0; i < 2; i++)
+            ledger_tick(rig.ledger, rig.now += 10 * MILLISECOND);
+        ledger_unmap(rig.process, (uintptr_t)memory, size, false);
+        ledger_tick(rig.ledger, rig.now += unseen);
+        ledger_flush(rig.ledger, rig.now += SECOND);
+        if (unseen == SECOND)
+            assert_int_equal(sum_of(&rig, METRIC_UNTOUCHED, false), 0);
+        else
+            assert_in_range(sum_of(&rig, METRIC_UNTOUCHED, false), size / 10 * 9, size);
+    }
+    munmap(memory, size);
+}
+
 TEST(holdings_join_segments_and_outlive_the_process)
 {
     SCOPED(rig_deinit) struct rig rig;
@@ -337,6 +359,7 @@ int main(void)
         cmocka_unit_test(an_old_block_keeps_its_time_through_many_steps),
         cmocka_unit_test(fractions_of_counts_add_up),
         cmocka_unit_test(only_what_is_never_touched_is_untouched),
+        cmocka_unit_test(a_block_that_may_have_been_filled_since_the_last_look_is_not_untouched),
         cmocka_unit_test(holdings_join_segments_and_outlive_the_process),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

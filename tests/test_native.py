@@ -85,6 +85,28 @@ def test_python_and_c_interleave(sidelight, python, built, tmp_path, activity, e
     assert not any("_PyEval" in name or "Py_RunMain" in name for name in samples[0].names)
 
 
+@pytest.mark.parametrize("renamed", ["_PyEval_EvalFrameDefault", "_PyObject_MakeTpCall"])
+def test_the_handlers_of_a_tail_calling_interpreter(
+    sidelight, pythons, built, program, tmp_path, renamed
+):
+    """No package has such a build, so a handler's name goes to the evaluator, or to its callee."""
+    python = [it for it in pythons if not it.shared and not it.free_threaded][-1]
+    copy = tmp_path / "bin/python"
+    copy.parent.mkdir()
+    (tmp_path / "lib").symlink_to(python.path.parent.parent / "lib")
+    renaming = f"--redefine-sym={renamed}=_TAIL_CALL_CALL.llvm.123456789"
+    subprocess.run([program("objcopy"), renaming, python.path, copy], check=True)
+    with started(copy, "layers.py", built / "layers.so", "sandwich", "spin") as job:
+        plain, whole = (
+            settled(sidelight, tmp_path, job, "c:stay", "--engine", "ptrace", *options)
+            for options in ([], ["--plumbing"])
+        )
+    expected = ("<module>", "sandwich", "c:outer", "c:middle", "inside", *IN_C)
+    assert {shape(sample.stack) for sample in plain + whole} == {expected}
+    assert all(sample.names.count("_TAIL_CALL_CALL") == 2 for sample in whole)
+    assert not any("_TAIL_CALL" in name for sample in plain for name in sample.names)
+
+
 @pytest.mark.sanitized
 @pytest.mark.parametrize(
     ("way", "activity", "expected"),

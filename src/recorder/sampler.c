@@ -377,9 +377,9 @@ void sampler_observe(struct sampler *sampler, struct family *family, uint64_t no
 
 uint64_t sampler_rest(const struct sampler *sampler, uint64_t now)
 {
-    if (!sampler->engines->events || sampler->wants_waiting ||
-        now - MAX(sampler->last_needed, sampler->events.arming.last_armed) <= REST_DELAY)
+    if (!sampler->engines->events || sampler->wants_waiting || !sampler->steady_since)
         return 0;
-    uint64_t earned = (now - sampler->steady_since) / STEADY_DIVISOR;
-    return MIN(MAX(earned, RESTING_INTERVAL), LONGEST_REST);
+    uint64_t earned = MIN((now - sampler->steady_since) / STEADY_DIVISOR, LONGEST_REST);
+    bool is_calm = now - MAX(sampler->last_needed, sampler->events.arming.last_armed) > REST_DELAY;
+    return MAX(earned, is_calm ? RESTING_INTERVAL : 0);
 }

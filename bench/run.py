@@ -18,6 +18,7 @@ import native
 import overhead
 import real_job
 import rig
+import run_cost
 import selection
 
 BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
@@ -28,6 +29,8 @@ BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
     "chains": accuracy.chains,
     "shares": accuracy.shares,
     "memory": footprint.memory,
+    "run-ends": run_cost.ends,
+    "run-time": run_cost.time_added,
     "lag": durability.lag,
     "kills": durability.kills,
     "compaction": durability.compaction,

@@ -15,6 +15,9 @@
 /* Children pass to a sibling when their thread ends, and to a subreaper when their process does. */
 #define ALL_CHILDREN_INTERVAL SECOND
 
+/* From when a child gets its pid until it is listed, and we have seen that its parent ran. */
+#define BIRTH_TIME (200 * MILLISECOND)
+
 #define LAUNCHER_PATIENCE (400 * MILLISECOND)
 #define START_PATIENCE (5 * SECOND)
 
@@ -22,6 +25,7 @@ void family_init(struct family *family, struct tables *tables)
 {
     *family = (struct family){.setting = {.tables = tables, .scratch = snapshot_create()}};
     family->kernel_lists_children = access("/proc/thread-self/children", R_OK) == 0;
+    pid_counter_init(&family->pids);
 }
 
 void family_deinit(struct family *family)
@@ -32,6 +36,8 @@ void family_deinit(struct family *family)
     snapshot_destroy(family->setting.scratch);
     native_context_destroy(family->setting.native);
     map_deinit(&family->known);
+    if (family->setting.tables)
+        pid_counter_deinit(&family->pids);
 }
 
 bool family_add(struct family *family, pid_t pid, uint64_t start_time, struct error *error)
@@ -53,6 +59,7 @@ bool family_add(struct family *family, pid_t pid, uint64_t start_time, struct er
     }
     map_set(&family->known, (uint64_t)subject->process.pid, 1);
     VECTOR_PUSH(&family->subjects, subject);
+    family->children_listed = 0;
     return true;
 }
 
@@ -158,11 +165,19 @@ static bool has_left_with_job(const struct family *family, const struct subject 
     return !proc_read_stat(AT_FDCWD, path, &stat) || strchr("ZX", stat.state);
 }
 
+static bool may_have_new_children(struct family *family, uint64_t now)
+{
+    return now - pid_counter_changed_at(&family->pids, now) < BIRTH_TIME ||
+           now - family->children_listed >= ALL_CHILDREN_INTERVAL || !family->kernel_lists_children;
+}
+
 void family_look(struct family *family, uint64_t now)
 {
     drop_ended(family, now);
-    bool follow = family->follows_children && now >= family->children_due;
+    bool follow = family->follows_children && now >= family->children_due &&
+                  may_have_new_children(family, now);
     if (follow) {
+        family->children_listed = now;
         family->children_due =
             now + (family->kernel_lists_children ? CHILDREN_INTERVAL : SCAN_INTERVAL);
         if (!family->kernel_lists_children)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "recorder/subject.h"
+#include "target/pid_counter.h"
 
 typedef VECTOR(struct subject *) subject_list;
 
@@ -15,7 +16,8 @@ struct family {
     struct subject_setting setting;
 
     struct map known; /* The pids of the subjects, and of zombies lately met. */
-    uint64_t children_due, purge_due;
+    uint64_t children_due, children_listed, purge_due;
+    struct pid_counter pids;
     bool kernel_lists_children;
 };
 

@@ -217,10 +217,11 @@ static void watch_shortage(struct memory_alarm *alarm, uint64_t now)
 {
     struct danger danger = assess(alarm, now);
     if (danger.is_over) {
-        struct oom_case eased = oom_case_blank();
-        eased.has_eased = true;
-        if (alarm->is_low)
+        if (alarm->is_low) {
+            struct oom_case eased = oom_case_blank();
+            eased.has_eased = true;
             announce(alarm, eased, false, false, now);
+        }
         alarm->is_low = alarm->is_imminent = alarm->is_told = false;
         return;
     }

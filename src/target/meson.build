@@ -24,6 +24,7 @@ sources += files(
   'permission/rules.c',
   'permission/seccomp.c',
   'permission/situation.c',
+  'pid_counter.c',
   'proc.c',
   'process.c',
   'role.c',

@@ -46,6 +46,7 @@ test-sanitized: test-tools sanitized ## The end-to-end tests marked `sanitized`,
 
 test-tools:
 	@scripts/packages.sh install build test consumers rigs
+	@scripts/packages.sh install suite
 	@scripts/together.sh \
 		'scripts/venv.sh tests/requirements.txt build/venv' \
 		'scripts/venv.sh tests/flyte-requirements.txt build/venv-flyte || echo "The tests of Flyte will be skipped." >&2' \

@@ -44,6 +44,7 @@ libraries = [
 
 # Each folder may use only those before it.
 sources = []
+embed_object = files('scripts/embed_object.py')
 subdir('src/base')
 subdir('src/profile')
 subdir('src/analysis')
@@ -52,6 +53,7 @@ subdir('viewer')
 subdir('src/target')
 subdir('src/runtime')
 subdir('src/discovery')
+subdir('src/alloc')
 subdir('src/capture')
 subdir('src/memory')
 subdir('src/recorder')

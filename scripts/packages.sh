@@ -29,7 +29,7 @@ find_missing() {
         if [[ " $* " != *" $group "* || " ${required[*]} " == *" $package "* ]] ||
             is_present "$probe"; then
             continue
-        elif [[ $group == consumers || $group == rigs ]]; then
+        elif [[ $group == consumers || $group == rigs || $group == suite ]]; then
             optional+=("$package")
         else
             required+=("$package")

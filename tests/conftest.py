@@ -28,6 +28,7 @@ SLOW_FIXTURES = {
 }
 
 pytest_plugins = [
+    "allocs",
     "rigs.containers",
     "rigs.guest",
     "rigs.arm64",

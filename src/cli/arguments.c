@@ -1,5 +1,8 @@
 #include "cli/arguments.h"
 
+#include <ctype.h>
+#include <inttypes.h>
+#include <math.h>
 #include <strings.h>
 
 #include "base/scope.h"
@@ -122,6 +125,29 @@ bool arguments_number(const struct arguments *arguments, const struct option_spe
     if (text && !(text_to_number(text, value) && *value >= low && *value <= high))
         return error_set(error, "--%s cannot be \"%s\"; give a number from %.10g to %.10g",
                          spec->name, text, low, high);
+    return true;
+}
+
+bool arguments_size(const struct arguments *arguments, const struct option_spec *spec, uint64_t low,
+                    uint64_t *value, struct error *error)
+{
+    static const char units[] = "KMGT";
+    const char *text = arguments_value(arguments, spec);
+    if (!text)
+        return true;
+    char *end = NULL;
+    double size = strtod(text, &end);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
+        size = ldexp(size, 10 * (int)(unit - units + 1));
+        end += 1 + (end[1] == 'i');
+    }
+    end += toupper((unsigned char)*end) == 'B';
+    if (*end || !(size >= (double)low && size < 0x1p62))
+        return error_set(error,
+                         "--%s cannot be \"%s\"; give %" PRIu64 "%s or more, such as 100M or 2G",
+                         spec->name, text, low % KIB ? low : low / KIB, low % KIB ? "" : "K");
+    *value = (uint64_t)size;
     return true;
 }
 

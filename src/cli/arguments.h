@@ -17,6 +17,10 @@ const char *arguments_value(const struct arguments *arguments, const struct opti
 MUST_CHECK bool arguments_number(const struct arguments *arguments, const struct option_spec *spec,
                                  double low, double high, double *value, struct error *error);
 
+/* Likewise, as bytes: 4096, 64K, 1.5G, 100MB or Kubernetes's 100Mi. Units are powers of 1,024. */
+MUST_CHECK bool arguments_size(const struct arguments *arguments, const struct option_spec *spec,
+                               uint64_t low, uint64_t *value, struct error *error);
+
 /* The index of its last value among the spec's choices, in any case. `*index` stays without one. */
 MUST_CHECK bool arguments_choice(const struct arguments *arguments, const struct option_spec *spec,
                                  size_t *index, struct error *error);

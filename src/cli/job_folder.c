@@ -1,11 +1,9 @@
 #include "cli/job_folder.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <malloc.h>
-#include <math.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -38,30 +36,12 @@ static const struct {
     const struct format *format;
 } reports[] = {{"report.html", &format_html}, {"summary.json", &format_json}};
 
-/* As 64K, 1.5G, 100MB or Kubernetes's 100Mi. All units are powers of 1,024. */
-static bool parse_max_size(struct job_folder *folder, const char *text, struct error *error)
-{
-    static const char units[] = "KMGT";
-    char *end = NULL;
-    double size = strtod(text, &end);
-    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-    if (unit) {
-        size = ldexp(size, 10 * (int)(unit - units + 1));
-        end += 1 + (end[1] == 'i');
-    }
-    end += toupper((unsigned char)*end) == 'B';
-    if (*end || !(size >= SMALLEST_MAX_SIZE && size < 0x1p62))
-        return error_set(error, "--max-size cannot be \"%s\"; give 64K or more, such as 100M or 2G",
-                         text);
-    folder->max_size = (uint64_t)size;
-    return true;
-}
-
 bool job_folder_parse(struct job_folder *folder, const struct arguments *arguments,
                       struct error *error)
 {
     *folder = (struct job_folder){0};
-    if (!sampling_parse(&folder->sampling, arguments, error))
+    if (!sampling_parse(&folder->sampling, arguments, error) ||
+        !alloc_options_parse(&folder->alloc, &folder->sampling.recorder, arguments, error))
         return false;
     const char *pattern = folder->pattern = arguments_value(arguments, &option_folder);
     if (pattern && (!*pattern || strcmp(pattern, "-") == 0))
@@ -69,8 +49,7 @@ bool job_folder_parse(struct job_folder *folder, const struct arguments *argumen
                          "%s writes a folder, so -o cannot be \"%s\"; name one, or use "
                          "`record -o -`",
                          arguments->command->name, pattern);
-    const char *size = arguments_value(arguments, &option_max_size);
-    if (size && !parse_max_size(folder, size, error))
+    if (!arguments_size(arguments, &option_max_size, SMALLEST_MAX_SIZE, &folder->max_size, error))
         return false;
     struct recorder_options *options = &folder->sampling.recorder;
     const char *title = arguments_value(arguments, &option_title);
@@ -93,6 +72,7 @@ bool job_folder_parse(struct job_folder *folder, const struct arguments *argumen
 void job_folder_deinit(struct job_folder *folder)
 {
     sampling_deinit(&folder->sampling);
+    alloc_folder_deinit(&folder->alloc.folder);
     free(folder->path);
     free(folder->recording_path);
     free(folder->verdict_path);
@@ -203,6 +183,7 @@ void job_folder_stop(struct job_folder *folder, struct session **session)
 {
     session_destroy(session);
     folder->is_stuck = *session != NULL;
+    alloc_folder_deinit(&folder->alloc.folder);
     recording_file_finish(folder->recording);
     malloc_trim(0);
 }

@@ -1,6 +1,7 @@
 /* What `run` and `watch` share: the folder, the recording in it, and the reports made from that. */
 #pragma once
 
+#include "cli/alloc_options.h"
 #include "cli/recording_file.h"
 #include "cli/render.h"
 #include "cli/session.h"
@@ -12,11 +13,12 @@ extern const struct option_spec option_folder, option_max_size, option_terminati
 #define JOB_FOLDER_OPTIONS                                                                         \
     &option_folder, &option_title, &option_max_size, &option_no_source, &option_rate,              \
         &option_async, &option_engine, &option_label, &option_nonblocking, &option_native,         \
-        &option_kernel, &option_sampled_event, &option_period, &option_plumbing,                   \
+        &option_kernel, &option_sampled_event, &option_period, &option_plumbing, ALLOC_OPTIONS,    \
         &option_termination_log
 
 struct job_folder {
     struct sampling sampling;
+    struct alloc_options alloc;
     const char *pattern; /* As the user gave it, or NULL. */
     uint64_t max_size;   /* 0 for no limit. */
 

@@ -1,4 +1,5 @@
 cli_sources = files(
+  'alloc_options.c',
   'arguments.c',
   'bystander.c',
   'commands.c',

@@ -20,6 +20,12 @@ static bool follow_job(const struct job_folder *folder, struct session *session,
     return session_finish(session, error);
 }
 
+static void claim_rings(void *context, pid_t job)
+{
+    (void)job;
+    alloc_folder_claim(&((struct job_folder *)context)->alloc.folder);
+}
+
 static void record_job(void *context, const struct launch *launch)
 {
     struct job_folder *folder = context;
@@ -62,6 +68,8 @@ static bool prepare(struct job_folder *folder)
         sampling_find(&folder->sampling) == EXIT_DONE && job_folder_create(folder, &error);
     if (!prepared)
         message_print("warning: the job runs unprofiled: %s", error.message);
+    else
+        alloc_options_prepare(&folder->alloc, &folder->sampling.recorder, folder->path);
     for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++)
         sigaction(numbers[i], &before[i], NULL);
     return prepared;
@@ -88,6 +96,10 @@ static int run_run(const struct arguments *arguments)
                                      .captured_output = -1,
                                      .recording = recording_file_descriptor(folder.recording),
                                      .needs_no_streams = true};
+    if (folder.alloc.folder.path) {
+        alloc_folder_export(&folder.alloc.folder);
+        options.before_exec = claim_rings;
+    }
     return launch_run(&options, record_job, &folder);
 }
 
@@ -108,6 +120,8 @@ const struct command command_run = {
         "In DIR, %h is the host, %p our pid, %j the job, %r the rank and %t the time.\n",
     .examples = "# Profile a script\n"
                 "sidelight run -- python job.py\n"
+                "# With its allocations\n"
+                "sidelight run --alloc -- python job.py\n"
                 "# A folder for each rank of a Slurm job\n"
                 "srun sidelight run -o out/%j/%r -- python train.py\n",
     .options = (const struct option_spec *const[]){JOB_FOLDER_OPTIONS, NULL},

@@ -236,6 +236,8 @@ bool session_finish(struct session *session, struct error *error)
         message_warn(session->recorder.warning.message);
     if (session->recorder.memory.alarm.warning.message[0])
         message_warn(session->recorder.memory.alarm.warning.message);
+    if (session->recorder.allocations.warning.message[0])
+        message_warn(session->recorder.allocations.warning.message);
     const struct family *family = &session->recorder.family;
     if (family->has_had_threads && family->refusal.message[0])
         message_warn(family->refusal.message);

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/heap.h"
 #include "base/scope.h"
 #include "cli/arguments.h"
 #include "cli/job_folder.h"
@@ -17,7 +18,7 @@
 #define STRAGGLER_PATIENCE (500 * MILLISECOND)
 
 static const struct option_spec option_ready = {
-    "ready-fd", 0, "N", "Once sampling has begun, write a newline to this descriptor and close it",
+    "ready-fd", 0, "N", "Once sampling has begun, write a line to this descriptor and close it",
     NULL};
 
 struct watch {
@@ -60,6 +61,10 @@ static bool parse(struct watch *watch, const struct arguments *arguments, struct
     if (sampling->targets.program)
         return error_set(error, "watch starts no command; use `sidelight run -- %s`",
                          sampling->targets.program[0]);
+    if (watch->folder.alloc.is_wanted && watch->ready < 0)
+        return error_set(error,
+                         "watch cannot put the library for --alloc into a running job; use "
+                         "`sidelight run --alloc`, or `sidelight.profile(alloc=True)` in it");
     struct selector *selector = &sampling->targets.selector;
     selector->any_program |= selector_filters(selector);
     selector->whole_jobs = sampling->targets.subprocesses = sampling->outlasts_refusal = true;
@@ -82,7 +87,10 @@ static void hold_signals(struct watch *watch)
 
 static void say_ready(struct watch *watch)
 {
-    file_write(watch->ready, "\n", 1);
+    const struct alloc_folder *alloc = &watch->folder.alloc.folder;
+    SCOPED_FREE char *line =
+        alloc->path ? heap_format("%s\t%s\n", alloc->library, alloc->path) : heap_copy_string("\n");
+    file_write(watch->ready, line, strlen(line));
     /* No file of ours may take the place of a standard stream. */
     SCOPED_CLOSE int nothing = open("/dev/null", O_WRONLY | O_CLOEXEC);
     if (watch->ready > STDERR_FILENO)
@@ -168,8 +176,11 @@ static int run_watch(const struct arguments *arguments)
 
     SCOPED(session_destroy)
     struct session *session = session_create(&folder->sampling, NULL, &error);
-    if (!session || !job_folder_create(folder, &error) ||
-        !job_folder_start(folder, session, &error))
+    if (!session || !job_folder_create(folder, &error))
+        return message_failure(&error);
+    if (alloc_options_prepare(&folder->alloc, &session->recorder.options, folder->path))
+        alloc_folder_claim(&folder->alloc.folder);
+    if (!job_folder_start(folder, session, &error))
         return message_failure(&error);
     await_end(&watch, session);
     if (!session_finish(session, &error))

@@ -1,4 +1,9 @@
 sources += files(
+  'allocations.c',
+  'allocations_folder.c',
+  'allocations_program.c',
+  'allocations_ring.c',
+  'allocations_stack.c',
   'arming.c',
   'engine_start.c',
   'engines.c',

@@ -45,6 +45,7 @@ bool recorder_init(struct recorder *recorder, const struct recorder_options *opt
 void recorder_deinit(struct recorder *recorder)
 {
     memory_watch_deinit(&recorder->memory);
+    allocations_deinit(&recorder->allocations);
     sources_deinit(&recorder->sources);
     task_sampler_deinit(&recorder->tasks);
     journal_deinit(&recorder->journal);
@@ -61,6 +62,7 @@ void recorder_stop(struct recorder *recorder)
 
 static bool flush(struct recorder *recorder, struct error *error)
 {
+    allocations_flush(&recorder->allocations, clock_now());
     atomic_store(&recorder->kept, recorder->journal.kept);
     atomic_store(&recorder->lost, recorder->journal.lost);
     return !recorder->output.flush || recorder->output.flush(recorder->output.sink.context, error);
@@ -115,6 +117,7 @@ static void turn_segment(struct recorder *recorder, struct sampler *sampler, uin
     task_sampler_end_segment(&recorder->journal, &recorder->family, now);
     memory_watch_end_segment(&recorder->memory);
     journal_end_segment(&recorder->journal, &recorder->family, now);
+    allocations_end_segment(&recorder->allocations, now);
     if (recorder->output.end_segment)
         recorder->output.end_segment(recorder->output.sink.context);
     VECTOR_EACH (subject, &recorder->family.subjects)
@@ -191,6 +194,12 @@ static void note_missed(struct recorder *recorder, struct sampler *sampler, uint
 /* Returns the time. */
 static uint64_t sleep_until(struct recorder *recorder, uint64_t due, uint64_t now)
 {
+    for (uint64_t drain = 0; (drain = allocations_next_drain(&recorder->allocations, now)) < due &&
+                             !atomic_load(&recorder->stopping);
+         now = clock_now()) {
+        futex_wait_while(&recorder->stopping, 0, drain);
+        allocations_drain(&recorder->allocations, clock_now());
+    }
     if (now >= due)
         return now;
     if (due - now > SHORTEST_SLEEP)
@@ -255,6 +264,7 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
 
         enum journal_cut cut = now < flush_due ? CUT_NONE : now < sleepers_due ? CUT_DUE : CUT_ALL;
         collect_events(recorder, sampler, now);
+        allocations_drain(&recorder->allocations, now);
         family_look(&recorder->family, now);
         sampler_observe(sampler, &recorder->family, now, !tick.skipped);
         note_missed(recorder, sampler, now);
@@ -307,6 +317,8 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
                                                 .log = {options->termination_log},
                                                 .publish = publish,
                                                 .context = recorder});
+    allocations_init(&recorder->allocations, options->allocations, &recorder->journal,
+                     &recorder->family);
     if (recorder->engines.shortfall.message[0])
         journal_note(&recorder->journal, clock_now(), "not_permitted",
                      recorder->engines.shortfall.message);
@@ -319,6 +331,7 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
 
     uint64_t now = clock_now();
     collect_events(recorder, &sampler, now);
+    allocations_finish(&recorder->allocations, now);
     note_fallback(recorder, &sampler, now);
     task_sampler_end_segment(&recorder->journal, &recorder->family, now);
     journal_end_segment(&recorder->journal, &recorder->family, now);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/futex.h"
+#include "recorder/allocations.h"
 #include "recorder/journal.h"
 #include "recorder/memory_watch.h"
 #include "recorder/phases.h"
@@ -26,6 +27,7 @@ struct recorder_output {
 struct recorder_options {
     struct journal_heading heading; /* The engine's name is filled in. */
     struct engine_wishes wishes;
+    struct allocation_wishes allocations;
     uint64_t duration; /* 0 for no limit. */
     bool subprocesses;
     bool keeps_source;
@@ -53,6 +55,7 @@ struct recorder {
     struct sources sources;
     struct memory_watch memory;
     struct phase_tracker phases;
+    struct allocations allocations;
     struct recorder_output output;
     size_t segment_limit;
     uint64_t saved_until; /* With `keeps_current`: the output has all from before this time. */

@@ -24,7 +24,7 @@ sources += custom_target(
   'bpf_bytes',
   input: bpf_object,
   output: 'bpf_bytes.c',
-  command: [find_program('python3'), files('embed_object.py'), '@OUTPUT@', '@INPUT@'],
+  command: [find_program('python3'), embed_object, '@OUTPUT@', '@INPUT@'],
 )
 
 sources += files(

@@ -53,7 +53,7 @@ test-tools:
 		scripts/consumers.sh \
 		'scripts/inferno.sh --debug || echo "inferno could not be built; its tests are skipped." >&2' \
 		scripts/rigs.sh \
-		$(if $(filter true,$(CI)),scripts/pythons.sh)
+		$(if $(filter true,$(CI)),'scripts/pythons.sh && scripts/jvms.sh')
 
 venv:
 	@scripts/packages.sh install build test

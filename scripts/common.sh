@@ -42,6 +42,31 @@ use_private_lists() {
     apt-get "${apt[@]}" -o Acquire::Retries=0 update || true
 }
 
+# Does nothing if PREFIX/PROGRAM is there. A failure leaves nothing behind.
+# Usage: install_from_conda_forge TITLE PREFIX PROGRAM ARGUMENT...
+install_from_conda_forge() {
+    local title=$1 prefix=$2 program=$2/$3 installer log
+    # The marker outlives an installation that was cut short.
+    if [ -e "$program" ] && [ ! -e "$prefix.partial" ]; then
+        return
+    fi
+    installer=$(command -v micromamba || command -v mamba || command -v conda) ||
+        fail "cannot install $title: there is no micromamba, mamba or conda; install one of" \
+            "them, or put it at $program"
+    say "Installing $title in $prefix"
+    rm -rf "$prefix"
+    mkdir -p "${prefix%/*}"
+    touch "$prefix.partial"
+    if log=$("$installer" create --yes --prefix "$prefix" --override-channels \
+        --channel conda-forge "${@:4}" 2>&1 </dev/null); then
+        rm "$prefix.partial"
+        return
+    fi
+    rm -rf "$prefix" "$prefix.partial"
+    tail -n 3 <<<"$log" >&2
+    return 1
+}
+
 # Brings node_modules/ in line with the lock file.
 install_node_modules() (
     lock node-modules

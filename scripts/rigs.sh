@@ -4,12 +4,13 @@
 # Usage: rigs.sh [PART...]   with no part, all of them
 #   guest-amd64   a kernel, its modules and BusyBox, for QEMU
 #   guest-arm64   the same, and a /usr with Python, since the host's programs do not run there
+#   java-arm64    a JVM for that guest
 #   musl-python   CPython, built against musl
 #   slurm         Slurm and MUNGE, unpacked: installed, they would start daemons at every boot
 # shellcheck source=scripts/common.sh
 . "${BASH_SOURCE[0]%/*}/common.sh"
 
-parts=(guest-amd64 guest-arm64 musl-python slurm)
+parts=(guest-amd64 guest-arm64 java-arm64 musl-python slurm)
 
 # What the guest needs to reach its root and the tests, each after those that it depends on.
 guest_modules=(virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci
@@ -67,6 +68,23 @@ prepare_guest_programs() {
     unpack_with_dependencies "$result" python3 dash coreutils util-linux
     # Compiling modules under emulation takes seconds. Bytecode is the same on every processor.
     /usr/bin/python3 -m compileall -q -j 0 -s "$result" -p / "$result"/usr/lib/python3.*
+}
+
+# The guest has the other libraries that it needs. Its settings are links into /etc.
+prepare_java_arm64() {
+    local result=$1 package link
+    use_private_lists arm64
+    package=$(apt-cache "${apt[@]}" depends default-jre-headless |
+        awk '$1 == "Depends:" && $2 ~ /^openjdk/ {print $2}')
+    apt-get "${apt[@]}" download "$package" libstdc++6
+    for package in *.deb; do
+        dpkg-deb -x "$package" root
+    done
+    while read -r link; do
+        [ ! -f "root$(readlink "$link")" ] || cp --remove-destination "root$(readlink "$link")" "$link"
+    done < <(find root/usr/lib/jvm -lname '/etc/*')
+    mv root/usr/lib/jvm/java-??-openjdk-arm64/* "$result"
+    cp -L root/usr/lib/*/libstdc++.so.6 "$result/lib"
 }
 
 # Debian's sources of packages, as sources of source packages, in the folder `sources`.
@@ -135,6 +153,7 @@ prepare() {
     cd "$scratch"
     case $part in
     guest-*) prepare_guest "${part#guest-}" "$scratch/result" ;;
+    java-arm64) prepare_java_arm64 "$scratch/result" ;;
     musl-python) prepare_musl_python "$scratch/result" ;;
     slurm) prepare_slurm "$scratch/result" ;;
     esac

@@ -270,9 +270,9 @@ def test_a_task_manager(sandbox, java, one_python):
     }
     assert rows[second]["runtime"] == f"java {version}"
     assert sandbox.ps()[worker]["labels"]["task_manager"] == f"pid-{second}"
-    assert sandbox.dumped("--flink", "-s") == sandbox.dumped("--all") == {worker}
-    for target in ["--flink"], ["-p", first]:
-        assert "samples only Python" in sandbox.call("dump", *target, status=1).stderr
+    everything = {int(first), second, worker}
+    assert sandbox.dumped("--flink", "-s") == sandbox.dumped("--all") == everything
+    assert sandbox.dumped("-p", first) == {int(first)}
 
 
 @pytest.mark.serial

@@ -55,6 +55,9 @@ static void attach(struct patient *patient, uint64_t start_time)
     if (!family_add(&family, patient->pid, start_time, &error) ||
         !family_attach(&family, true, &error))
         patient->problem = heap_copy_string(error.message);
+    VECTOR_EACH (subject, &family.subjects)
+        if (!patient->problem && (*subject)->state == SUBJECT_JAVA && !(*subject)->jvm)
+            patient->problem = heap_copy_string((*subject)->problem.message);
 }
 
 bool findings_examine(struct findings *findings, pid_t pid, uint64_t start_time,
@@ -70,8 +73,6 @@ bool findings_examine(struct findings *findings, pid_t pid, uint64_t start_time,
     SCOPED(runtime_probe_deinit) struct runtime_probe runtime = {0};
     if (runtime_probe(&runtime, &process, true, &plain_executables))
         patient.runtime = heap_copy_string(runtime.name);
-    if (!patient.problem && runtime.kind == RUNTIME_JAVA)
-        patient.problem = heap_copy_string("it is a JVM, and this release samples only Python");
     if (!patient.problem)
         attach(&patient, start_time);
     VECTOR_PUSH(&findings->patients, patient);

@@ -69,7 +69,7 @@ static bool choose_due(struct live_dump *live, bool look_again)
         struct subject *subject = *item;
         dump_watchdog_feed();
         if (look_again ? subject->due.count : subject->state != SUBJECT_PYTHON)
-            subject_look(subject, clock_now());
+            family_look_at(&live->family, subject, clock_now());
         subject->due.count = 0;
         VECTOR_EACH (thread, &subject->sampled)
             if (!sighting_of(live, *thread)->complete)
@@ -161,6 +161,8 @@ static void add_process(struct live_dump *live, struct subject *subject)
                                               identity_label(key), subject->identity.values[key]);
     bool is_python = subject->state == SUBJECT_PYTHON;
     process.version = is_python ? heap_copy_string(subject->runtime.version) : NULL;
+    if (subject->state == SUBJECT_JAVA)
+        process.java_version = heap_copy_string(subject->jvm ? subject->jvm->runtime.version : "");
     VECTOR_EACH (other, &live->family.subjects) {
         if ((*other)->process.pid == subject->parent && live->family.follows_children) {
             process.parent = subject->parent;
@@ -199,18 +201,20 @@ bool dump_live(struct dump *dump, const struct sampling *sampling, struct error 
     live.family.setting.reads_identities = dump->options.identities;
     if (!engines_choose(&live.engines, &sampling->recorder.wishes, error))
         return false;
-    if (live.engines.shortfall.message[0])
-        dump_warn(dump, &live.engines.shortfall);
     if (live.engines.native)
         live.family.setting.native = native_context_create(&dump->tables);
     sampler_init(&live.sampler, &live.engines, &dump->tables, true, 0);
     if (!sampling_attach(sampling, &live.family, error))
         return false;
+    if (live.family.has_had_jvm)
+        engines_serve_jvms(&live.engines, &sampling->recorder.wishes);
+    if (live.engines.shortfall.message[0])
+        dump_warn(dump, &live.engines.shortfall);
 
     observe(&live);
     const char *obstacle =
         live.engines.events ? live.sampler.events.arming.obstacle : live.sampler.fallback_reason;
-    if (obstacle && live.engines.native) {
+    if (obstacle && (live.engines.native || live.family.has_had_jvm)) {
         error_set(error, "running threads lack their native frames, because %s", obstacle);
         dump_warn(dump, error);
     }
@@ -218,7 +222,8 @@ bool dump_live(struct dump *dump, const struct sampling *sampling, struct error 
         dump_watchdog_feed();
         if (subject_is_ready(*subject))
             add_process(&live, *subject);
-        else if ((*subject)->state == SUBJECT_REFUSED)
+        if ((*subject)->state == SUBJECT_REFUSED ||
+            ((*subject)->state == SUBJECT_JAVA && !(*subject)->jvm))
             dump_warn(dump, &(*subject)->problem);
     }
     return dump->processes.count ||

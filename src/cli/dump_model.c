@@ -50,6 +50,7 @@ static void process_part_deinit(struct dump_process *process)
     free(process->parent_command);
     free(process->executable);
     free(process->version);
+    free(process->java_version);
 }
 
 void dump_forget_processes(struct dump *dump)

@@ -37,7 +37,7 @@ struct dump_task {
 struct dump_process {
     pid_t pid, parent; /* The parent is 0 unless the process was found through it. */
     labels_id labels;  /* Its identity, if the options ask for that. */
-    char *command, *parent_command, *executable, *version;
+    char *command, *parent_command, *executable, *version, *java_version;
     VECTOR(struct dump_thread) threads; /* The newest first. */
     VECTOR(struct dump_task) tasks;     /* By name. */
 };

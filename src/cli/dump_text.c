@@ -152,8 +152,11 @@ static void add_process(struct page *page, const struct dump_process *process)
     if (page->dump->core_path)
         add_heading(page, "Signal ", page->dump->core_signal, page->dump->core_path);
     add_heading(page, "Process ", process->pid, process->command);
-    add(page, process->version ? "Python v" : "No Python", BOLD,
-        process->version ? process->version : "");
+    if (process->java_version)
+        add(page, *process->java_version ? "Java v" : "Java", BOLD, process->java_version);
+    else
+        add(page, process->version ? "Python v" : "No Python", BOLD,
+            process->version ? process->version : "");
     if (process->executable) {
         add(page, " (", DIM, process->executable);
         buffer_add_byte(&page->text, ')');

@@ -49,7 +49,11 @@ static bool session_init(struct session *session, const struct sampling *samplin
     struct family *family = &session->recorder.family;
     if (!(launch ? adopt_job(session, sampling, error) : sampling_attach(sampling, family, error)))
         return false;
+    recorder_serve_jvms(&session->recorder);
     sampling_announce(sampling, &session->recorder.engines);
+    VECTOR_EACH (subject, &family->subjects)
+        if ((*subject)->state == SUBJECT_JAVA && !(*subject)->jvm)
+            message_warn((*subject)->problem.message);
     if (!launch && family->subjects.count) {
         const struct process *first = &family->subjects.items[0]->process;
         session->exit_watch = exit_watch_open(first->pid);

@@ -115,31 +115,12 @@ static bool has_python_below(struct census *census, struct resident *resident)
     return false;
 }
 
-/* A JVM stays only for the sake of the Python workers below it. */
-static bool leave_out_jvms(struct targets *targets, struct error *error)
+static void notice_workers(struct targets *targets)
 {
-    size_t kept = 0;
-    bool any_left_out = false;
-    for (size_t i = 0; i < targets->found.count; i++) {
+    for (size_t i = 0; i < targets->found.count && targets->takes_workers; i++) {
         struct resident *resident = resident_at(targets, i);
-        bool follows = targets->subprocesses || targets->takes_workers;
-        bool has_workers = resident && has_python_below(&targets->census, resident);
-        targets->has_workers |= has_workers && targets->takes_workers;
-        if (!resident || resident->runtime.kind != RUNTIME_JAVA || (has_workers && follows) ||
-            targets->selector.any_program || targets->selector.whole_jobs) {
-            targets->found.items[kept++] = targets->found.items[i];
-            continue;
-        }
-        any_left_out = true;
-        error_set(error,
-                  "cannot profile process %d: it runs %s, and this release samples only "
-                  "Python; -s takes the Python workers below a JVM, and --native its native code",
-                  resident->pid, resident->runtime.name);
+        targets->has_workers |= resident && has_python_below(&targets->census, resident);
     }
-    targets->found.count = kept;
-    if (kept && any_left_out)
-        message_warn(error->message);
-    return kept;
 }
 
 static bool was_named(const struct targets *targets, pid_t pid)
@@ -267,9 +248,10 @@ int targets_find(struct targets *targets)
         return EXIT_DONE;
     }
     bool samples = targets->use == TARGETS_TO_SAMPLE;
-    if (result != SEARCH_FOUND ||
-        (samples && !(check_named(targets, &error) && leave_out_jvms(targets, &error))))
+    if (result != SEARCH_FOUND || (samples && !check_named(targets, &error)))
         return message_failure(&error);
+    if (samples)
+        notice_workers(targets);
     if (targets->use != TARGETS_TO_LIST)
         announce(targets);
     if (samples)

@@ -15,7 +15,7 @@ extern const struct option_spec option_pid, option_match, option_container, opti
 
 enum targets_use {
     TARGETS_TO_SAMPLE,  /* One job or more, and only what we can sample. */
-    TARGETS_TO_EXAMINE, /* The same with JVMs, and there may be none. */
+    TARGETS_TO_EXAMINE, /* The same, but there may be none. */
     TARGETS_TO_LIST,    /* However many there are. */
 };
 

@@ -101,6 +101,9 @@ static void count_threads(struct top_table *table)
         if ((*subject)->state == SUBJECT_PYTHON && !pythons++)
             snprintf(table->runtime, sizeof table->runtime, "python v%s",
                      (*subject)->runtime.version);
+        if ((*subject)->jvm && !pythons)
+            snprintf(table->runtime, sizeof table->runtime, "java v%s",
+                     (*subject)->jvm->runtime.version);
     }
 }
 

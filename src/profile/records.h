@@ -93,8 +93,14 @@ struct sink {
 #define LABEL_WAIT "wait"           /* Of one sample: why its thread was not running, if known. */
 #define LABEL_EVENT "event"         /* Of an event sample: what it counts. */
 #define LABEL_ALLOCATOR "allocator" /* Of allocations: malloc, mmap and so on. */
+#define LABEL_OPERATOR "operator"   /* Of a Flink thread: its chain of operators. */
+#define LABEL_SUBTASK "subtask"     /* And which of that chain's subtasks, from 1. */
 #define LABEL_TASK                                                                                 \
     "asyncio_task" /* Of an asyncio task: a small number, which passes on when it ends. */
+
+/* Values of `wait` for a Flink subtask. */
+#define WAIT_BACK_PRESSURE "back-pressure"
+#define WAIT_NO_INPUT "no input"
 
 /* Counters. Each value of a `lost.` counter adds to the earlier ones; the others replace them. */
 #define COUNTER_LOST_PREFIX "lost." /* And the reason: samples that were due but not kept. */

@@ -94,7 +94,7 @@ static struct armed_thread *create_armed(struct arming *arming, struct subject *
     *armed = (struct armed_thread){subject, thread, .index = arming->all.count};
     armed->order =
         (struct raw_order){.stack_top = guess_stack_top(subject, thread),
-                           .stack_guess = arming->engines->native ? FIRST_STACK_GUESS : 0,
+                           .stack_guess = subject_native(subject) ? FIRST_STACK_GUESS : 0,
                            .wants_kernel = arming->engines->kernel};
     /* A period a little short, and the surplus dropped, keeps step with no rhythm in the job. */
     armed->worth = 0.995 - 0.015 * random_part(arming);
@@ -264,7 +264,7 @@ bool arming_tend(struct arming *arming, struct subject *subject, struct subject_
         arm_others(arming, armed, now);
 
     armed->is_too_deep &= !capture->stack.count || capture->stack.count > SHALLOW_DEPTH;
-    if (armed->is_too_deep || (!engines->events->sees_python && !engines->native))
+    if (armed->is_too_deep || (!engines->events->sees_python && !subject_native(subject)))
         return false;
     if (engines->events->per_cpu && engines->events->sees_python && capture->states.count &&
         capture->thread->stat.realtime) {

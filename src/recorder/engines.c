@@ -200,3 +200,36 @@ bool engines_choose(struct engines *engines, const struct engine_wishes *wishes,
     note_shortfall(engines, wishes);
     return true;
 }
+
+void engines_serve_jvms(struct engines *engines, const struct engine_wishes *wishes)
+{
+    engines->serves_jvms = true;
+    if (engines->events)
+        return;
+    bool is_auto = wishes->engine == ENGINE_AUTO;
+    struct event_engine_needs needs = needs_of(wishes);
+    needs.native = true;
+    struct error ignored;
+    if (is_auto && check_rate(wishes->rate, &ignored))
+        engines->events = perf_engine_create(&needs, &ignored);
+    if (engines->events) {
+        engines->main = ENGINE_PERF;
+        if (engines->events->sees_kernel)
+            return;
+        error_set(&engines->shortfall,
+                  "perf may sample user space only, so a JVM's time in the kernel is left out");
+    } else if (engines->at_ticks == ENGINE_PTRACE) {
+        return;
+    } else if (is_auto && wishes->may_stop) {
+        engines->main = ENGINE_PTRACE;
+        engines->stops_jvms = true;
+        return;
+    } else {
+        error_set(&engines->shortfall,
+                  "a JVM's running threads have no frames, which take the bpf, perf or ptrace "
+                  "engine; leave out %s",
+                  is_auto ? "--nonblocking" : "--engine");
+    }
+    if (is_auto)
+        probe_advise(getpid(), MEANS_PERF_KERNEL, &engines->shortfall);
+}

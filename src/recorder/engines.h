@@ -52,6 +52,7 @@ struct engines {
     struct engine_start *start;  /* Set until that has started. */
     enum native_detail native;
     bool kernel, sleepers_kernel;
+    bool serves_jvms, stops_jvms; /* The second: with ptrace, although `at_ticks` is another. */
 
     double rate;
     bool samples_time;
@@ -71,3 +72,9 @@ void engines_deinit(struct engines *engines);
  * so, and `events` may still be NULL.
  */
 bool engines_finish_start(struct engines *engines);
+
+/*
+ * Java frames take a running thread's registers, which `preempt` cannot give. So once there is a
+ * JVM, this adds `perf` or else `ptrace`, if `auto` had left them out, and sets `shortfall` anew.
+ */
+void engines_serve_jvms(struct engines *engines, const struct engine_wishes *wishes);

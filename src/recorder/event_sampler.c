@@ -1,6 +1,7 @@
 #include "recorder/event_sampler.h"
 
 #include "base/clock.h"
+#include "recorder/java.h"
 
 #define RESPITE (200 * MILLISECOND)
 
@@ -53,10 +54,9 @@ static bool take_python(struct event_sampler *sampler, struct armed_thread *arme
 }
 
 static void learn_stack_size(struct event_sampler *sampler, struct armed_thread *armed,
-                             const struct native_stack *stack)
+                             uint64_t top)
 {
     struct raw_order *order = &armed->order;
-    uint64_t top = native_stack_top(stack);
     if (top && top != order->stack_top)
         order->stack_top = top;
     else if (!top && order->stack_guess < RAW_STACK_LIMIT &&
@@ -65,6 +65,24 @@ static void learn_stack_size(struct event_sampler *sampler, struct armed_thread 
     else
         return;
     arming_send_order(&sampler->arming, armed, false);
+}
+
+static stack_id add_kernel(struct event_sampler *sampler, stack_id node)
+{
+    const struct raw_sample *sample = &sampler->sample;
+    return sampler->kernel ? kernel_frames_add(sampler->kernel, node, sample->kernel.items,
+                                               sample->kernel.count)
+                           : node;
+}
+
+static stack_id name_java(struct event_sampler *sampler, struct armed_thread *armed, uint64_t time)
+{
+    struct java_sample sample = {&sampler->sample.native, time,
+                                 .shows_plumbing = sampler->arming.engines->native == NATIVE_ALL};
+    sampler->sample.native.is_taken &= time >= armed->subject->space.changed_at;
+    stack_id node = java_name_stack(armed->subject, armed->thread, &sample);
+    learn_stack_size(sampler, armed, sample.stack_top);
+    return add_kernel(sampler, node);
 }
 
 static stack_id name(struct event_sampler *sampler, struct armed_thread *armed, bool has_python,
@@ -76,6 +94,8 @@ static stack_id name(struct event_sampler *sampler, struct armed_thread *armed, 
     struct python_naming_request request = {subject->copied_codes, tables,
                                             .confirmed = sample->python.count};
     enum native_detail detail = sampler->arming.engines->native;
+    if (subject->state == SUBJECT_JAVA)
+        return name_java(sampler, armed, time);
     if (!has_python)
         request.root =
             tables_add_stack(tables, 0, tables_add_marker(tables, MARKER_PYTHON_MISSING));
@@ -87,11 +107,8 @@ static stack_id name(struct event_sampler *sampler, struct armed_thread *armed, 
     if (time < subject->space.changed_at)
         join.native = (struct native_stack){0};
     else
-        learn_stack_size(sampler, armed, &join.native);
-    stack_id node = join_stacks(&join, &request, &sample->python);
-    return sampler->kernel ? kernel_frames_add(sampler->kernel, node, sample->kernel.items,
-                                               sample->kernel.count)
-                           : node;
+        learn_stack_size(sampler, armed, native_stack_top(&join.native));
+    return add_kernel(sampler, join_stacks(&join, &request, &sample->python));
 }
 
 /* Whether a sample of a timer's counts. A dropped one may still have texts that we need. */

@@ -35,6 +35,7 @@ void family_deinit(struct family *family)
     VECTOR_DEINIT(&family->subjects);
     snapshot_destroy(family->setting.scratch);
     native_context_destroy(family->setting.native);
+    native_context_destroy(family->setting.for_jvms);
     map_deinit(&family->known);
     if (family->setting.tables)
         pid_counter_deinit(&family->pids);
@@ -171,6 +172,19 @@ static bool may_have_new_children(struct family *family, uint64_t now)
            now - family->children_listed >= ALL_CHILDREN_INTERVAL || !family->kernel_lists_children;
 }
 
+void family_look_at(struct family *family, struct subject *subject, uint64_t now)
+{
+    struct subject_setting *setting = &family->setting;
+    subject_look(subject, now);
+    if (subject->state != SUBJECT_JAVA)
+        return;
+    family->has_had_jvm = true;
+    if (subject_native(subject))
+        return;
+    setting->for_jvms = native_context_create(setting->tables);
+    native_context_skip_dwarf(setting->for_jvms);
+}
+
 void family_look(struct family *family, uint64_t now)
 {
     drop_ended(family, now);
@@ -187,7 +201,7 @@ void family_look(struct family *family, uint64_t now)
     }
     for (size_t i = 0; i < family->subjects.count; i++) {
         struct subject *subject = family->subjects.items[i];
-        subject_look(subject, now);
+        family_look_at(family, subject, now);
         if (family->has_had_threads && has_left_with_job(family, subject))
             subject->state = SUBJECT_ENDED;
         family->has_had_threads |= subject_is_ready(subject);
@@ -218,12 +232,13 @@ static bool explain(const struct subject *subject, struct error *error)
                   pid);
         error->number = ESRCH;
     } else {
-        error_set(error,
-                  "cannot profile process %d (%.60s): %s; give the pid of a Python process, "
-                  "add -s to include the ones below it, or add --native for any program",
-                  pid, subject->command,
-                  subject->state == SUBJECT_STARTING ? "its Python is not running"
-                                                     : "it is not CPython");
+        error_set(
+            error,
+            "cannot profile process %d (%.60s): %s; give the pid of a Python process or a JVM, "
+            "add -s to include the ones below it, or add --native for any program",
+            pid, subject->command,
+            subject->state == SUBJECT_STARTING ? "its Python or JVM is not running"
+                                               : "it is not CPython");
         error->number = ENOEXEC;
     }
     return false;

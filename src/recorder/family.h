@@ -11,7 +11,7 @@ struct family {
     subject_list subjects; /* Parents first. One that has ended is dropped at the next look. */
     bool follows_children;
     pid_t adopter; /* If set, a process of ours that takes in the job's orphans. */
-    bool has_had_threads;
+    bool has_had_threads, has_had_jvm;
     struct error refusal; /* Of the first subject that was refused, or empty. */
     struct subject_setting setting;
 
@@ -31,6 +31,9 @@ void family_deinit(struct family *family);
  */
 MUST_CHECK bool family_add(struct family *family, pid_t pid, uint64_t start_time,
                            struct error *error);
+
+/* subject_look, and what a JVM needs if it has become one. */
+void family_look_at(struct family *family, struct subject *subject, uint64_t now);
 
 /* Looks at every subject, and at their new children. We never follow ourselves. */
 void family_look(struct family *family, uint64_t now);

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/heap.h"
 #include "base/scope.h"
+#include "recorder/java.h"
 
 enum {
     NOTE_LIMIT = 32,
@@ -90,6 +91,10 @@ static void describe_subject(struct journal *journal, struct subject *subject)
     if (subject->state == SUBJECT_PYTHON) {
         SCOPED_FREE char *runtime = heap_format("python %s", subject->runtime.version);
         attributes = tables_add_label(tables, attributes, "runtime", runtime);
+    } else if (subject->state == SUBJECT_JAVA) {
+        SCOPED(buffer_deinit) struct buffer runtime = {0};
+        java_add_runtime(subject, &runtime);
+        attributes = tables_add_label(tables, attributes, "runtime", buffer_string(&runtime));
     }
     journal_event(journal, subject->journal.described_at, subject->journal.labels, EVENT_PROCESS,
                   attributes);
@@ -185,6 +190,8 @@ static void label_thread(struct journal *journal, struct subject *subject,
         labels = tables_add_label(tables, labels, LABEL_THREAD_ID, ident);
     if (named)
         labels = tables_add_label(tables, labels, LABEL_THREAD, buffer_string(&name));
+    if (named && subject->state == SUBJECT_JAVA)
+        labels = java_label_thread(tables, labels, buffer_string(&name));
     /* A first name goes to what is still open too. */
     if (labels != thread->journal.labels && thread->journal.is_named)
         journal_turn_sample(journal, &thread->journal, thread->journal.open, now);
@@ -315,6 +322,10 @@ static void follow_subject(struct journal *journal, struct subject *subject, uin
     }
     if (subject->state == SUBJECT_REFUSED)
         journal_note(journal, now, "process_not_sampled", subject->problem.message);
+    const char *text = NULL;
+    const char *kind = subject->state == SUBJECT_JAVA ? java_note(subject, &text) : NULL;
+    if (kind)
+        journal_note(journal, now, kind, text);
     if (subject->state == SUBJECT_ENDED) {
         count_subject(journal, subject, now);
         journal_event(journal, now, subject->journal.labels, EVENT_PROCESS_END, 0);

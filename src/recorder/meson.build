@@ -9,6 +9,7 @@ sources += files(
   'engines.c',
   'event_sampler.c',
   'family.c',
+  'java.c',
   'journal.c',
   'memory_alarm.c',
   'memory_samples.c',

@@ -125,6 +125,8 @@ static void turn_segment(struct recorder *recorder, struct sampler *sampler, uin
     event_sampler_forget_names(&sampler->events);
     if (recorder->family.setting.native)
         native_context_forget_names(recorder->family.setting.native);
+    if (recorder->family.setting.for_jvms)
+        native_context_forget_names(recorder->family.setting.for_jvms);
     tables_deinit(&recorder->tables);
     tables_init(&recorder->tables);
     journal_begin_segment(&recorder->journal, &recorder->family);
@@ -189,6 +191,29 @@ static void note_missed(struct recorder *recorder, struct sampler *sampler, uint
                      "larger CPU request if it has its own container.");
     sampler->missed = 0;
     sampler->starved = false;
+}
+
+static void note_engines(struct recorder *recorder, uint64_t now)
+{
+    if (recorder->engines.shortfall.message[0])
+        journal_note(&recorder->journal, now, "not_permitted", recorder->engines.shortfall.message);
+    if (recorder->engines.main == ENGINE_PTRACE)
+        journal_note(&recorder->journal, now, "ptrace",
+                     "Running threads were stopped with ptrace for each sample, which can cut a "
+                     "large write short.");
+}
+
+bool recorder_serve_jvms(struct recorder *recorder)
+{
+    struct family *family = &recorder->family;
+    if (!family->has_had_jvm || recorder->engines.serves_jvms || recorder->engines.start)
+        return false;
+    engines_serve_jvms(&recorder->engines, &recorder->options.wishes);
+    recorder->options.heading.engine = engine_name(recorder->engines.main);
+    uint64_t interval = (uint64_t)((double)SECOND / recorder->options.heading.rate);
+    if (family->setting.for_jvms)
+        native_context_limit_patience(family->setting.for_jvms, interval / 4);
+    return true;
 }
 
 /* Returns the time. */
@@ -266,6 +291,8 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
         collect_events(recorder, sampler, now);
         allocations_drain(&recorder->allocations, now);
         family_look(&recorder->family, now);
+        if (recorder_serve_jvms(recorder))
+            note_engines(recorder, now);
         sampler_observe(sampler, &recorder->family, now, !tick.skipped);
         note_missed(recorder, sampler, now);
         if (recorder->options.tasks)
@@ -319,13 +346,7 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
                                                 .context = recorder});
     allocations_init(&recorder->allocations, options->allocations, &recorder->journal,
                      &recorder->family);
-    if (recorder->engines.shortfall.message[0])
-        journal_note(&recorder->journal, clock_now(), "not_permitted",
-                     recorder->engines.shortfall.message);
-    if (recorder->engines.main == ENGINE_PTRACE)
-        journal_note(&recorder->journal, clock_now(), "ptrace",
-                     "Running threads were stopped with ptrace for each sample, which can cut a "
-                     "large write short.");
+    note_engines(recorder, clock_now());
     enum recorder_end end =
         flush(recorder, error) ? sample(recorder, &sampler, error) : RECORDER_FAILED;
 

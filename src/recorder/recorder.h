@@ -72,6 +72,9 @@ MUST_CHECK bool recorder_init(struct recorder *recorder, const struct recorder_o
                               struct error *error);
 void recorder_deinit(struct recorder *recorder);
 
+/* If the family has just gained its first JVM, adds the engine that this needs, and says so. */
+bool recorder_serve_jvms(struct recorder *recorder);
+
 /* Samples until the end. `error` is set for RECORDER_FAILED. Once only. */
 enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output output,
                                struct error *error);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "recorder/java.h"
 #include "recorder/waits.h"
 
 #define SHORTEST_PATIENCE (2 * MILLISECOND)
@@ -87,6 +88,9 @@ static void choose_active(struct sampler *sampler, const struct family *family, 
 {
     uint64_t delay = clock_now() - now + WAKE_TIME;
     VECTOR_EACH (subject, &family->subjects) {
+        /* Displacing a JVM's thread would give nothing: its frames are in its registers. */
+        if ((*subject)->state == SUBJECT_JAVA)
+            continue;
         VECTOR_EACH (due, &(*subject)->due) {
             struct capture *capture = &(*due)->capture;
             if (capture->result != CAPTURE_PENDING ||
@@ -163,6 +167,20 @@ static stack_id join_native(struct sampler *sampler, struct subject *subject,
                                   : node;
 }
 
+static stack_id name_java(struct sampler *sampler, struct subject *subject,
+                          struct subject_thread *thread)
+{
+    struct java_sample sample = {&sampler->copy, sampler->last_look,
+                                 thread->capture.thread->stat.state != 'R',
+                                 sampler->engines->native == NATIVE_ALL};
+    stack_id node = java_name_stack(subject, thread, &sample);
+    if (!sampler->copy.is_taken)
+        return node;
+    thread->capture.stack_top = sample.stack_top;
+    return kernel_frames_add_listed(subject->setting->tables, node,
+                                    buffer_string(&sampler->kernel_stack));
+}
+
 static struct observation name(struct sampler *sampler, struct subject *subject,
                                struct subject_thread *thread)
 {
@@ -176,13 +194,13 @@ static struct observation name(struct sampler *sampler, struct subject *subject,
     struct python_stack *stack = &capture->stack;
     stack->running_since = capture->activity == ACTIVITY_WAITING ? 0 : sampler->last_look;
     struct python_naming_request request = {subject->codes, subject->setting->tables,
-                                            .memo =
-                                                sampler->engines->native ? NULL : &thread->memo};
+                                            .memo = subject_native(subject) ? NULL : &thread->memo};
     bool doubted = request.memo ? python_memo_refresh(request.memo, subject->codes, stack)
                                 : stack->count && python_codes_refresh(subject->codes, stack);
     request.confirmed = doubted ? confirm(sampler, subject, capture) : stack->count;
-    stack_id named = sampler->engines->native ? join_native(sampler, subject, capture, &request)
-                                              : python_name_stack(&request, stack);
+    stack_id named = subject->state == SUBJECT_JAVA ? name_java(sampler, subject, thread)
+                     : sampler->engines->native ? join_native(sampler, subject, capture, &request)
+                                                : python_name_stack(&request, stack);
     /* Where the thread may have run, a frame that makes no sense is a sign of tearing. */
     if (request.unnamed && capture->result != CAPTURE_EXACT)
         return (struct observation){OBSERVED_TORN};
@@ -216,7 +234,9 @@ static void capture_from_here(struct sampler *sampler, struct capture *capture, 
         if (!capture_judge(capture))
             return;
     }
-    if (sampler->ptrace) {
+    if (sampler->engines->stops_jvms && !sampler->ptrace)
+        sampler->ptrace = ptrace_engine_create();
+    if (sampler->ptrace && (capture->native || !sampler->preempt)) {
         /* On a crowded machine it needs a turn on a CPU to stop, and it will stop in any case. */
         uint64_t wait = sampler->interval ? LONGEST_PATIENCE : SINGLE_STOP_PATIENCE;
         const char *obstacle = ptrace_engine_capture(sampler->ptrace, capture, wait);
@@ -248,7 +268,7 @@ static void observe(struct sampler *sampler, struct subject *subject, struct sub
         capture->activity = ACTIVITY_QUEUED;
     thread->observation = name(sampler, subject, thread);
     waits_explain_sleeper(subject, thread);
-    if (subject->setting->native && native_context_gave_stopgap(subject->setting->native))
+    if (subject_native(subject) && native_context_gave_stopgap(subject_native(subject)))
         subject_retry(subject, thread, false);
 
     /* What a thread that did not sleep throughout was seen doing does not hold for the next tick.
@@ -328,7 +348,7 @@ static void prepare(struct sampler *sampler, struct subject *subject, uint64_t n
         capture->result = CAPTURE_PENDING;
         capture->is_strict = capture->is_judged = false;
         capture->wants_waiting = sampler->wants_waiting;
-        capture->native = engines->native ? &sampler->copy : NULL;
+        capture->native = subject_native(subject) ? &sampler->copy : NULL;
         capture->kernel_stack = engines->sleepers_kernel ? &sampler->kernel_stack : NULL;
         if (engines->events)
             leave_to_timer(sampler, subject, *due, now);

@@ -18,7 +18,7 @@ struct sampler {
 
     uint64_t last_look, last_needed, last_busy;
     uint64_t steady_since, changes;
-    struct preempt_engine *preempt; /* At most one of these two is set. */
+    struct preempt_engine *preempt; /* Both are set only if JVMs alone are stopped. */
     struct ptrace_engine *ptrace;
     struct event_sampler events; /* In use if the engines have `events`. */
     struct native_copy copy;

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/heap.h"
 #include "base/scope.h"
+#include "recorder/java.h"
 #include "recorder/tasks.h"
 #include "recorder/waits.h"
 #include "target/command_line.h"
@@ -103,6 +104,8 @@ static void leave_program(struct subject *subject)
     python_codes_destroy(subject->codes);
     python_codes_destroy(subject->copied_codes);
     subject->codes = subject->copied_codes = NULL;
+    jvm_destroy(subject->jvm);
+    subject->jvm = NULL;
     address_space_deinit(&subject->space);
 }
 
@@ -129,7 +132,7 @@ static bool has_file(const void *process, const char *path)
     return root_has_file(process, path);
 }
 
-static enum subject_state find_python(struct subject *subject)
+static enum subject_state find_runtime(struct subject *subject)
 {
     struct process *process = &subject->process;
     if (!process->mark_address) {
@@ -157,7 +160,7 @@ static enum subject_state find_python(struct subject *subject)
     case PYTHON_ABSENT:
         break;
     }
-    return SUBJECT_SEARCHING;
+    return java_find(subject, &mappings);
 }
 
 /* Any process may yet load Python, but only by running. */
@@ -167,9 +170,13 @@ static void probe(struct subject *subject, uint64_t now)
         return;
     subject->moved_since_probe = false;
     subject->probe_due = backoff(subject->program_began, now);
-    set_state(subject, find_python(subject));
+    set_state(subject, find_runtime(subject));
     if (subject->state == SUBJECT_REFUSED || subject->state == SUBJECT_ENDED)
         leave_program(subject);
+    /* What was seen while it started had no Java frames. */
+    subject->must_bind |= subject->state == SUBJECT_JAVA;
+    if (subject->state == SUBJECT_JAVA)
+        subject_forget_names(subject);
     if (subject->state != SUBJECT_PYTHON)
         return;
     const struct subject_setting *setting = subject->setting;
@@ -258,7 +265,7 @@ static void bind_threads(struct subject *subject, uint64_t now)
             add_state(subject, owner, &state->state);
     }
     offer_lent_states(subject);
-    if (subject->setting->native)
+    if (subject->setting->native || subject->state == SUBJECT_JAVA)
         bind_other_threads(subject);
     VECTOR_EACH (thread, &earlier)
         if (!(*thread)->is_bound)
@@ -326,10 +333,21 @@ static void notice_exec_or_end(struct subject *subject, bool suspect, uint64_t n
         begin_program(subject, now);
 }
 
+static bool has_runtime(const struct subject *subject)
+{
+    return subject->state == SUBJECT_PYTHON || subject->state == SUBJECT_JAVA;
+}
+
+struct native_context *subject_native(const struct subject *subject)
+{
+    const struct subject_setting *setting = subject->setting;
+    return setting->native || subject->state != SUBJECT_JAVA ? setting->native : setting->for_jvms;
+}
+
 bool subject_is_ready(const struct subject *subject)
 {
     bool is_open = subject->process.mark_address && subject->state <= SUBJECT_STARTING;
-    return subject->state == SUBJECT_PYTHON || (subject->setting->native && is_open);
+    return has_runtime(subject) || (subject->setting->native && is_open);
 }
 
 void subject_look(struct subject *subject, uint64_t now)
@@ -350,7 +368,7 @@ void subject_look(struct subject *subject, uint64_t now)
             now);
     if (subject->state == SUBJECT_ENDED && !proc_read_start_time(subject->process.directory))
         subject->threads.cpu_time = cpu_time;
-    if (subject->state != SUBJECT_PYTHON && subject->state != SUBJECT_ENDED)
+    if (!has_runtime(subject) && subject->state != SUBJECT_ENDED)
         probe(subject, now);
     if (!subject_is_ready(subject))
         return;
@@ -368,9 +386,11 @@ void subject_retry(struct subject *subject, struct subject_thread *thread, bool 
     subject->must_bind |= stale;
 }
 
-bool subject_thread_name(struct subject *subject, const struct subject_thread *thread,
+bool subject_thread_name(struct subject *subject, struct subject_thread *thread,
                          struct buffer *name)
 {
+    if (subject->state == SUBJECT_JAVA)
+        return java_thread_name(subject, thread, name);
     if (!thread->capture.states.count)
         return thread_read_name(thread->capture.thread, name);
     if (python_thread_name(&subject->names, &subject->runtime, thread->interpreter, thread->ident,
@@ -384,7 +404,7 @@ bool subject_thread_name(struct subject *subject, const struct subject_thread *t
 struct join subject_unwind(struct subject *subject, const struct native_copy *copy,
                            bool shows_plumbing)
 {
-    struct native_context *context = subject->setting->native;
+    struct native_context *context = subject_native(subject);
     return (struct join){context, &subject->space, native_unwind(context, &subject->space, copy),
                          subject->state == SUBJECT_PYTHON ? &subject->runtime : NULL,
                          shows_plumbing};
@@ -396,6 +416,8 @@ void subject_forget_names(struct subject *subject)
         python_codes_clear(subject->codes);
         python_codes_clear(subject->copied_codes);
     }
+    if (subject->jvm)
+        jvm_code_cache_forget_names(subject->jvm->code);
     VECTOR_EACH (thread, &subject->sampled)
         subject_retry(subject, *thread, false);
 }

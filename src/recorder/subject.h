@@ -1,16 +1,19 @@
-/* A process that we follow: whether it runs Python, and which of its threads need a new sample. */
+/* A process that we follow: whether it runs Python or Java, and which of its threads need a new
+ * sample. */
 #pragma once
 
 #include "capture/capture.h"
 #include "profile/records.h"
 #include "runtime/join.h"
+#include "runtime/jvm/jvm.h"
 #include "runtime/python/thread_names.h"
 #include "target/identity.h"
 
 enum subject_state {
-    SUBJECT_SEARCHING, /* No Python has been found in it so far. */
-    SUBJECT_STARTING,  /* Python is loaded, and has not started. */
+    SUBJECT_SEARCHING, /* No Python or JVM has been found in it so far. */
+    SUBJECT_STARTING,  /* One is loaded, and has not started. */
     SUBJECT_PYTHON,
+    SUBJECT_JAVA,
     SUBJECT_REFUSED, /* `problem` says why: no permission, or an unsupported Python. */
     SUBJECT_ENDED,
 };
@@ -42,6 +45,11 @@ struct subject_thread {
 
     uint64_t faults;  /* For memory_samples.h: as of the last tick, */
     bool has_faulted; /* and whether that was more than before. */
+
+    struct java_thread {
+        bool is_named, is_of_flink; /* By its name in the heap. */
+        uint8_t name_attempts;
+    } java;
 
     struct preempt_audit {
         double expected, seen; /* Samples on a CPU. */
@@ -81,6 +89,9 @@ struct subject {
     subject_thread_list sampled; /* The newest first, and those with no Python before the rest. */
     struct address_space space;
 
+    /* While it is SUBJECT_JAVA. NULL for a JVM that we cannot read, and `problem` says why. */
+    struct jvm *jvm;
+
     /* Set by each look. */
     bool moved;
     subject_thread_list due;      /* They may have another stack than at their last sample. */
@@ -110,7 +121,8 @@ struct subject {
 struct subject_setting {
     struct tables *tables;
     struct snapshot *scratch;
-    struct native_context *native; /* Set if native frames are wanted. */
+    struct native_context *native;   /* Set if native frames are wanted. */
+    struct native_context *for_jvms; /* Or else this is, once there is a JVM: it needs them. */
     bool reads_identities;
     bool may_reuse_looks; /* At high rates, a thread's state may be a little out of date. */
 };
@@ -126,15 +138,18 @@ void subject_look(struct subject *subject, uint64_t now);
 /* Whether its threads can be sampled. */
 bool subject_is_ready(const struct subject *subject);
 
+/* NULL if its samples have no native frames. */
+struct native_context *subject_native(const struct subject *subject);
+
 /* Makes the thread due at the next look. With `stale`, the thread states are read again first. */
 void subject_retry(struct subject *subject, struct subject_thread *thread, bool stale);
 
 /* Appends the name that the threading module has for it, or would give the main thread; without
- * Python, the kernel's. */
-bool subject_thread_name(struct subject *subject, const struct subject_thread *thread,
+ * Python, Java's or the kernel's. */
+bool subject_thread_name(struct subject *subject, struct subject_thread *thread,
                          struct buffer *name);
 
-/* What joins the copy with Python frames, until the next call. It needs the setting's `native`. */
+/* What joins the copy with Python frames, until the next call. It needs subject_native. */
 struct join subject_unwind(struct subject *subject, const struct native_copy *copy,
                            bool shows_plumbing);
 

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/heap.h"
+#include "recorder/java.h"
 #include "runtime/python/gil.h"
 #include "target/system_calls.h"
 #include "target/throttling.h"
@@ -80,7 +81,8 @@ void waits_explain_sleeper(const struct subject *subject, struct subject_thread 
     struct thread *sleeper = thread->capture.thread;
     if (thread->observation.kind != OBSERVED_STACK || thread->capture.activity != ACTIVITY_WAITING)
         return;
-    const char *reason = sleeper_reason(subject, sleeper);
+    const char *reason = sleeper->stat.state == 'S' ? java_wait(subject, thread) : NULL;
+    reason = reason ? reason : sleeper_reason(subject, sleeper);
     /*
      * Where it slept from the look to the copy and has run since, this is another sleep than the
      * stack's. Where it had run before the copy, the counters tell nothing.

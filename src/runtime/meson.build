@@ -9,6 +9,16 @@ libraries += [
 
 sources += files(
   'join.c',
+  'jvm/blob.c',
+  'jvm/code_cache.c',
+  'jvm/flink.c',
+  'jvm/jvm.c',
+  'jvm/layout.c',
+  'jvm/methods.c',
+  'jvm/objects.c',
+  'jvm/runtime.c',
+  'jvm/unloading.c',
+  'jvm/walker.c',
   'kernel/kernel_frames.c',
   'kernel/symbol_list.c',
   'native/address_space.c',

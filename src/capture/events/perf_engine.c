@@ -227,7 +227,7 @@ static int arm(struct event_engine *common, struct post *post, const struct trig
     *failure = PERF_UNSUPPORTED;
     if (armed.is_clock && !station->is_pinned && details->subject.order.state_count)
         return -1;
-    perf_sample_ask(&attributes, engine->needs.native, engine->needs.kernel);
+    perf_sample_ask(&attributes, details->subject.order.stack_guess, engine->needs.kernel);
     perf_end_at_exec(&attributes);
     attributes.disabled = attributes.use_clockid = true;
     attributes.clockid = CLOCK_MONOTONIC;

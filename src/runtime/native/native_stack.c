@@ -69,13 +69,24 @@ void native_context_forget_names(struct native_context *context)
     context->places.count = 0;
 }
 
+struct unwinder native_begin_unwinding(struct native_context *context, struct address_space *space,
+                                       const struct native_copy *copy)
+{
+    return (struct unwinder){copy->stack_address, (const uint8_t *)copy->stack.data,
+                             copy->stack.length, rule_cache_open(context->rules, space)};
+}
+
+bool native_end_unwinding(struct native_context *context, const struct native_copy *copy)
+{
+    return rule_cache_close(context->rules, copy->time);
+}
+
 struct native_stack native_unwind(struct native_context *context, struct address_space *space,
                                   const struct native_copy *copy)
 {
     if (!copy->is_taken)
         return (struct native_stack){0};
-    struct unwinder unwinder = {copy->stack_address, (const uint8_t *)copy->stack.data,
-                                copy->stack.length, rule_cache_open(context->rules, space)};
+    struct unwinder unwinder = native_begin_unwinding(context, space, copy);
     struct unwinding found = {copy->registers, true, context->frames, .room = DEPTH_LIMIT};
     enum unwind_end end = unwind(&unwinder, &found);
     uint64_t last = found.frames[found.count - 1].address;
@@ -88,7 +99,7 @@ struct native_stack native_unwind(struct native_context *context, struct address
         end = stack_scan(scan, end, &found) ? UNWIND_ROOT : end;
     }
     /* Nothing tells whether a library was replaced before the copy, or after. */
-    if (!rule_cache_close(context->rules, copy->time))
+    if (!native_end_unwinding(context, copy))
         return (struct native_stack){0};
     return (struct native_stack){found.frames, found.count, end == UNWIND_ROOT};
 }

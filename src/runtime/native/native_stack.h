@@ -47,6 +47,11 @@ void native_context_forget_names(struct native_context *context);
 struct native_stack native_unwind(struct native_context *context, struct address_space *space,
                                   const struct native_copy *copy);
 
+/* For a walker that unwinds parts of a copy itself. What it has found is void if the end fails. */
+struct unwinder native_begin_unwinding(struct native_context *context, struct address_space *space,
+                                       const struct native_copy *copy);
+bool native_end_unwinding(struct native_context *context, const struct native_copy *copy);
+
 /* The calls that are under way at one address. */
 struct native_place {
     const frame_id

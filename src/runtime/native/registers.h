@@ -5,9 +5,11 @@
 
 enum {
 #if defined(__x86_64__)
+    REGISTER_FP = 6,
     REGISTER_SP = 7,
     REGISTER_COUNT = 17, /* The last is the return address, which is no real register. */
 #elif defined(__aarch64__)
+    REGISTER_FP = 29,
     REGISTER_SP = 31,
     REGISTER_COUNT = 32,
 #endif

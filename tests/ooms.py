@@ -41,7 +41,9 @@ class Case:
         """What is wrong with the verdict on the first kill, given the job's standard output."""
         kills = summary["memory"]["oom_kills"]
         if not self.cause:
-            alarming = [it for it in summary["findings"] if it["kind"] in ("oom_kill", "memory_low")]
+            alarming = [
+                it for it in summary["findings"] if it["kind"] in ("oom_kill", "memory_low")
+            ]
             return [f"false verdict: {it}" for it in kills + alarming]
         if not kills:
             return ["no kill is reported"]
@@ -59,13 +61,17 @@ class Case:
 
 def build(folder):
     """Compiles the programs that the cases need into a folder."""
-    subprocess.run(["cc", "-O1", "-D_GNU_SOURCE", "-o", folder / "hog", SOURCES / "hog.c"], check=True)
+    subprocess.run(
+        ["cc", "-O1", "-D_GNU_SOURCE", "-o", folder / "hog", SOURCES / "hog.c"], check=True
+    )
     subprocess.run(["javac", "-d", folder, SOURCES / "Hog.java"], check=True)
     return folder
 
 
 def word(chance):
-    return "".join(chance.choices("bdfgklmnprstvz", k=3)) + "_" + "".join(chance.choices("aeiou", k=3))
+    return (
+        "".join(chance.choices("bdfgklmnprstvz", k=3)) + "_" + "".join(chance.choices("aeiou", k=3))
+    )
 
 
 def make_archive(path, chance, size):

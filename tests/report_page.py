@@ -27,6 +27,8 @@ COLOUR_AT = """([selector, across, y]) => {
     const isShade = (name) => [0, 0.07, 0.14, 0.25].some(
         (share) => mixed(name, share).every((it, at) => Math.abs(it - pixel[at]) <= 1));
     const names = ["own", "library", "native", "kernel", "java", "marker", "waiting", "match"];
+    names.push("anon", "shmem", "dirty", "slab", "bad");
+    if (parts("cache").every((it, at) => it === pixel[at])) return "cache";
     return names.find(isShade) ?? "faded";
 }"""
 
@@ -93,3 +95,19 @@ def table(page):
     page.click("[role=tab][data-tab=table]")
     page.wait_for_selector("#table .rows .row")
     return rows_of(page, "#table .rows .row", ".name", ".self .share", ".total .share")
+
+
+def at(page, across, selector=".pinned .plot"):
+    box = page.locator(selector).first.bounding_box()
+    return box["x"] + across * box["width"], box["y"] + box["height"] / 2
+
+
+def drag(page, start, end):
+    page.mouse.move(*at(page, start))
+    page.mouse.down()
+    page.mouse.move(*at(page, end), steps=3)
+    page.mouse.up()
+
+
+def tracks(page):
+    return rows_of(page, "#tracks .label", "span", "small")

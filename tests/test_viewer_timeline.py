@@ -6,27 +6,11 @@ from playwright.sync_api import expect
 import reports
 import slr
 from ranks import ALL_REDUCE, FORWARD, READ, STILL_RUNNING, save
-from report_page import box_at, expect_colour, rows_of, table
+from report_page import at, box_at, drag, expect_colour, rows_of, table, tracks
 from reports import FIT, JOB, LOAD, MAIN, MODULE, TICK, training_job
 from slr import RUNNING, SECOND
 
 pytestmark = pytest.mark.parallel
-
-
-def at(page, across, selector=".pinned .plot"):
-    box = page.locator(selector).first.bounding_box()
-    return box["x"] + across * box["width"], box["y"] + box["height"] / 2
-
-
-def drag(page, start, end):
-    page.mouse.move(*at(page, start))
-    page.mouse.down()
-    page.mouse.move(*at(page, end), steps=3)
-    page.mouse.up()
-
-
-def tracks(page):
-    return rows_of(page, "#tracks .label", "span", "small")
 
 
 def ranks(count):

@@ -18,6 +18,7 @@ struct finding {
     frame_id function; /* The one responsible, or 0. */
     bool is_about_waiting;
     const char *details; /* Indented lines of evidence, or NULL. */
+    const char *stack;   /* The one at fault: frames in words, root first, a line each; or NULL. */
 };
 
 /* What the samples of one event add up to. */

@@ -1,10 +1,14 @@
 /* The report: one page that holds the viewer and its data. viewer/src/data.ts reads the data. */
 #include "base/clock.h"
+#include "base/heap.h"
 #include "base/scope.h"
 #include "formats/html_code.h"
 #include "formats/html_curves.h"
+#include "formats/html_lives.h"
 #include "formats/html_packing.h"
+#include "formats/html_usage.h"
 #include "formats/markup.h"
+#include "formats/memory_report.h"
 #include "formats/summary_json.h"
 #include "formats/wording.h"
 
@@ -16,7 +20,10 @@ struct report {
     VECTOR(struct view) views;
     uint64_t interval; /* 0 if the rate is not known. Time is then counted in samples. */
     struct cells cells;
+    struct lots lots;
     struct curves curves;
+    struct usage usage;
+    struct lives lives;
     struct code code;
 };
 
@@ -24,7 +31,10 @@ static void report_deinit(struct report *report)
 {
     VECTOR_DEINIT(&report->views);
     cells_deinit(&report->cells);
+    lots_deinit(&report->lots);
     curves_deinit(&report->curves);
+    usage_deinit(&report->usage);
+    lives_deinit(&report->lives);
     code_deinit(&report->code);
 }
 
@@ -38,6 +48,12 @@ static void choose_views(struct report *report)
         bool is_asked = strcmp(view_name(view), view_name(asked)) == 0;
         VECTOR_PUSH(&report->views, is_asked ? asked : view);
         has_asked |= is_asked;
+        /* A job that frees all in the end still has something alive at the end of a range. */
+        struct view leaks = view_of_allocations(ALLOCATIONS_LEAKED);
+        if (view.metric == METRIC_PEAK && !aggregate_count(report->aggregate, leaks)) {
+            VECTOR_PUSH(&report->views, leaks);
+            has_asked |= asked.metric == leaks.metric;
+        }
     }
     if (has_asked)
         return;
@@ -51,23 +67,30 @@ static void take_sample(void *context, const struct sample *given)
     struct report *report = context;
     struct tables *tables = &report->aggregate->tables;
     struct sample sample = *given;
-    if (!view_knows_metric(sample.metric))
+    if (!view_knows_metric(sample.metric) && !allocations_is_record(&sample))
         return;
     if (!sample.stack)
         sample.stack = tables_add_stack(tables, 0, tables_add_marker(tables, FRAME_NONE_NAME));
     if (sample.metric == METRIC_TIME && (!report->interval || !sample.weight))
         sample.weight = sample.count * MAX(report->interval, 1);
-    cells_add(&report->cells, &sample);
+    if (allocations_is_record(&sample))
+        lots_add(&report->lots, &sample);
+    else
+        cells_add(&report->cells, &sample);
 }
 
 static void take_counter(void *context, const struct counter *counter)
 {
-    curves_add(&((struct report *)context)->curves, counter);
+    struct report *report = context;
+    if (!usage_add_counter(&report->usage, counter) && !lives_add_counter(&report->lives, counter))
+        curves_add(&report->curves, counter);
 }
 
 static void take_event(void *context, const struct event *event)
 {
-    code_add_event(&((struct report *)context)->code, event);
+    struct report *report = context;
+    code_add_event(&report->code, event);
+    lives_add_event(&report->lives, event);
 }
 
 static void write_views(const struct report *report, struct json_writer *json)
@@ -79,6 +102,8 @@ static void write_views(const struct report *report, struct json_writer *json)
         json_string(json_key(json, "name"), view_name(*view));
         json_string(json_key(json, "meaning"), view_meaning(*view));
         json_string(json_key(json, "unit"), is_time ? "nanoseconds" : view_unit_name(*view));
+        json_boolean(json_key(json, "isEvent"), view->event);
+        json_boolean(json_key(json, "ofAllocations"), view_is_of_allocations(*view));
         json_end_object(json);
     }
     json_end_array(json);
@@ -113,6 +138,33 @@ static const char *opening_group(const struct report *report)
     return report->options->processes ? "@process" : "";
 }
 
+static void write_lines(const char *text, struct json_writer *json)
+{
+    SCOPED_FREE char *copy = heap_copy_string(text ? text : "");
+    json_begin_array(json);
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));)
+        if (*line)
+            json_string(json, line);
+    json_end_array(json);
+}
+
+/* What the header says of memory, beyond the summary. */
+static void write_memory(const struct summary *summary, struct json_writer *json)
+{
+    SCOPED(buffer_deinit) struct buffer peak = {0};
+    memory_report_add_peak(&peak, summary);
+    json_string(json_key(json, "peak"), buffer_string(&peak));
+
+    struct finding verdict = {0};
+    VECTOR_EACH (finding, &summary->findings)
+        if (finding->details && !verdict.details)
+            verdict = *finding;
+    json_begin_object(json_key(json, "evidence"));
+    write_lines(verdict.details, json_key(json, "details"));
+    write_lines(verdict.stack, json_key(json, "stack"));
+    json_end_object(json);
+}
+
 /* What the header needs, which is shown while the rest is unpacked. */
 static void write_description(const struct report *report, bool torn, FILE *stream)
 {
@@ -126,6 +178,7 @@ static void write_description(const struct report *report, bool torn, FILE *stre
                        report->options->full_filenames);
     json_string(json_key(json, "outcome"), buffer_string(&outcome));
     json_boolean(json_key(json, "torn"), torn);
+    write_memory(&report->aggregate->summary, json);
     write_views(report, json_key(json, "views"));
     json_begin_array(json_key(json, "aboutWaiting"));
     VECTOR_EACH (finding, &report->aggregate->summary.findings)
@@ -139,28 +192,13 @@ static void write_description(const struct report *report, bool torn, FILE *stre
     fputs("</script>\n", stream);
 }
 
-/* As pairs, since a key such as __proto__ is not safe in an object. */
-static void write_labels(const struct tables *tables, labels_id labels, struct json_writer *json)
-{
-    SCOPED(label_list_deinit) struct label_list list = {0};
-    tables_list_labels(tables, labels, &list);
-    json_begin_array(json_key(json, "labels"));
-    VECTOR_EACH (label, &list.all) {
-        json_begin_array(json);
-        json_string(json, tables_string(tables, label->key));
-        json_string(json, tables_string(tables, label->value));
-        json_end_array(json);
-    }
-    json_end_array(json);
-}
-
 static void write_origins(const struct report *report, struct json_writer *json)
 {
     const struct tables *tables = &report->aggregate->tables;
     json_begin_array(json);
     VECTOR_EACH (origin, &report->cells.origins) {
         json_begin_object(json);
-        write_labels(tables, origin->labels, json);
+        html_write_labels(tables, origin->labels, json);
         json_begin_array(json_key(json, "views"));
         for (size_t i = 0; i < report->views.count; i++)
             if (view_accepts_sample(report->views.items[i], tables, origin))
@@ -181,7 +219,7 @@ static void write_curves(const struct report *report, struct json_writer *json)
     VECTOR_EACH (curve, &report->curves.all) {
         json_begin_object(json);
         json_string(json_key(json, "name"), tables_string(tables, curve->name));
-        write_labels(tables, curve->labels, json);
+        html_write_labels(tables, curve->labels, json);
         curves_write_points(curve, json_key(json, "points"));
         json_end_object(json);
     }
@@ -194,7 +232,10 @@ static void write_data(struct report *report, FILE *stream)
     json_begin_object(json);
     code_write(&report->code, json);
     write_origins(report, json_key(json, "origins"));
+    lots_write_origins(&report->lots, json_key(json, "lots"));
     write_curves(report, json_key(json, "curves"));
+    usage_write(&report->usage, json_key(json, "usage"));
+    lives_write(&report->lives, json_key(json, "lives"));
     json_number(json_key(json, "stepSeconds"), clock_seconds(report->cells.step_length));
     json_boolean(json_key(json, "coarsened"), report->cells.is_coarsened);
     json_end_object(json);
@@ -203,6 +244,7 @@ static void write_data(struct report *report, FILE *stream)
     FILE *columns = html_packing_open(stream, "columns");
     code_pack(&report->code, columns);
     cells_pack(&report->cells, report->code.nodes, columns);
+    lots_pack(&report->lots, report->code.nodes, columns);
     fclose(columns);
 }
 
@@ -234,19 +276,23 @@ static bool write_html(struct recording *recording, const struct format_options 
         .options = options,
         .interval = summary->rate > slowest_rate ? (uint64_t)((double)SECOND / summary->rate) : 0,
         .curves = {&aggregate->tables, summary->duration},
+        .usage = {aggregate},
         .code = {&aggregate->tables, options},
     };
     cells_init(&report.cells, report.interval ? report.interval : 10 * MILLISECOND,
                summary->duration, aggregate->tallies.count);
-    if (!recording_replay(recording, (struct sink){&report, take_sample, take_counter, take_event},
-                          error))
+    lots_init(&report.lots, aggregate, report.cells.step_length);
+    lives_init(&report.lives, aggregate);
+    if (!recording_replay_stored(
+            recording, (struct sink){&report, take_sample, take_counter, take_event}, error))
         return false;
     cells_finish(&report.cells);
     choose_views(&report);
 
     write_head(stream, recording_title(recording));
     write_description(&report, recording->torn, stream);
-    code_number(&report.code, &report.cells);
+    lots_finish(&report.lots, &report.cells);
+    code_number(&report.code, &report.cells, &report.lots);
     write_data(&report, stream);
     fprintf(stream, "<script>%s</script>\n</body>\n</html>\n", viewer_report_js);
     return true;

@@ -173,6 +173,14 @@ void cells_finish(struct cells *cells)
     cells->limit = MAX(cells->limit, cells->count);
 }
 
+void cells_coarsen_to(struct cells *cells, uint64_t step_length)
+{
+    while (cells->step_length < step_length && coarsen(cells))
+        continue;
+    cells->is_coarsened |= cells->step_length < step_length;
+    cells->step_length = step_length;
+}
+
 static uint32_t find_origin(struct cells *cells, const struct sample *sample)
 {
     uint64_t key = map_key(sample->labels, sample->metric << 16 ^ sample->flags);

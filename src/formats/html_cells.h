@@ -38,6 +38,9 @@ void cells_deinit(struct cells *cells);
 void cells_add(struct cells *cells, const struct sample *sample);
 void cells_finish(struct cells *cells);
 
+/* For finished cells. The length is their own, times a power of two. */
+void cells_coarsen_to(struct cells *cells, uint64_t step_length);
+
 /* Goes through the finished cells in their order. */
 struct cell_cursor {
     const struct cells *cells;

@@ -78,17 +78,23 @@ static uint32_t number_place(struct code *code, struct numbering *numbering, fra
     return map_get(&numbering->places, key);
 }
 
+static void mark_used(struct code *code, stack_id stack)
+{
+    for (; stack && !code->nodes[stack]; stack = code->tables->stacks.items[stack].parent)
+        code->nodes[stack] = 1;
+}
+
 /* In the order of the tables, a node is mostly its predecessor's child, which compresses well. */
-void code_number(struct code *code, const struct cells *cells)
+void code_number(struct code *code, const struct cells *cells, const struct lots *lots)
 {
     const struct tables *tables = code->tables;
     const struct stack_node *stacks = tables->stacks.items;
     code->nodes = heap_allocate(tables->stacks.count, sizeof(uint32_t));
     code->place_numbers = heap_allocate(tables->frames.count, sizeof(uint32_t));
     for (struct cell_cursor at = cells_begin(cells); cells_next(&at);)
-        for (stack_id stack = at.cell.stack; stack && !code->nodes[stack];
-             stack = stacks[stack].parent)
-            code->nodes[stack] = 1;
+        mark_used(code, at.cell.stack);
+    VECTOR_EACH (lot, &lots->all)
+        mark_used(code, lot->stack);
 
     SCOPED(numbering_deinit)
     struct numbering numbering = {{tables,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/format.h"
-#include "formats/html_cells.h"
+#include "formats/html_lots.h"
 #include "formats/json_writer.h"
 
 /* A line of a function: what the viewer calls a frame. */
@@ -37,7 +37,7 @@ void code_deinit(struct code *code);
 void code_add_event(struct code *code, const struct event *event);
 
 /* Call once, after the last record. */
-void code_number(struct code *code, const struct cells *cells);
+void code_number(struct code *code, const struct cells *cells, const struct lots *lots);
 
 /* Writes members of the open object, and columns, as viewer/src/data.ts reads them. */
 void code_write(struct code *code, struct json_writer *json);

@@ -17,19 +17,8 @@ void curves_deinit(struct curves *curves)
     map_deinit(&curves->index);
 }
 
-void curves_add(struct curves *curves, const struct counter *counter)
+void curve_add(struct curve *curve, const struct counter *counter, uint64_t slot_length)
 {
-    const char *name = tables_string(curves->tables, counter->name);
-    if (text_starts_with(name, COUNTER_LOST_PREFIX) || strcmp(name, COUNTER_CPU) == 0)
-        return;
-    uint64_t key = map_key(counter->labels, counter->name);
-    if (!map_get(&curves->index, key)) {
-        VECTOR_PUSH(&curves->all, (struct curve){counter->name, counter->labels});
-        map_set(&curves->index, key, (uint32_t)curves->all.count);
-    }
-    struct curve *curve = &curves->all.items[map_get(&curves->index, key) - 1];
-    uint64_t slots = MIN(MAX(POINT_LIMIT / curves->all.count, FEWEST_SLOTS), MOST_SLOTS);
-    uint64_t slot_length = curves->duration / slots + 1;
     /* The first point stays where the curve began. */
     struct curve_point *last =
         curve->points.count > 1 ? &curve->points.items[curve->points.count - 1] : NULL;
@@ -40,6 +29,22 @@ void curves_add(struct curves *curves, const struct counter *counter)
     else
         VECTOR_PUSH(&curve->points,
                     (struct curve_point){counter->time, counter->value, counter->value});
+}
+
+void curves_add(struct curves *curves, const struct counter *counter)
+{
+    const char *name = tables_string(curves->tables, counter->name);
+    if (text_starts_with(name, COUNTER_LOST_PREFIX) || strcmp(name, COUNTER_CPU) == 0 ||
+        strcmp(name, COUNTER_ALIVE) == 0)
+        return;
+    uint64_t key = map_key(counter->labels, counter->name);
+    if (!map_get(&curves->index, key)) {
+        VECTOR_PUSH(&curves->all, (struct curve){counter->name, counter->labels});
+        map_set(&curves->index, key, (uint32_t)curves->all.count);
+    }
+    struct curve *curve = &curves->all.items[map_get(&curves->index, key) - 1];
+    uint64_t slots = MIN(MAX(POINT_LIMIT / curves->all.count, FEWEST_SLOTS), MOST_SLOTS);
+    curve_add(curve, counter, curves->duration / slots + 1);
 }
 
 void curves_write_points(const struct curve *curve, struct json_writer *json)

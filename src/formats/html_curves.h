@@ -15,6 +15,9 @@ struct curve {
     VECTOR(struct curve_point) points;
 };
 
+/* For a curve that is not in a `struct curves`. */
+void curve_add(struct curve *curve, const struct counter *counter, uint64_t slot_length);
+
 /* Set the first two members; zero the rest. */
 struct curves {
     const struct tables *tables;

@@ -1,6 +1,7 @@
 #include "formats/html_packing.h"
 
 #include "base/heap.h"
+#include "base/scope.h"
 #include "formats/gzip_writer.h"
 
 struct packing {
@@ -76,4 +77,18 @@ void html_pack(FILE *packed, uint64_t value)
 void html_pack_signed(FILE *packed, int64_t value)
 {
     html_pack(packed, (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0));
+}
+
+void html_write_labels(const struct tables *tables, labels_id labels, struct json_writer *json)
+{
+    SCOPED(label_list_deinit) struct label_list list = {0};
+    tables_list_labels(tables, labels, &list);
+    json_begin_array(json_key(json, "labels"));
+    VECTOR_EACH (label, &list.all) {
+        json_begin_array(json);
+        json_string(json, tables_string(tables, label->key));
+        json_string(json, tables_string(tables, label->value));
+        json_end_array(json);
+    }
+    json_end_array(json);
 }

@@ -72,6 +72,7 @@ static void add_case(struct finder *finder, struct oom_case it, bool is_kill, bo
         return;
     verdict_add_details(&finder->text, &it);
     finding->details = keep(finder, &finder->text);
+    finding->stack = oom_case_stack(&it);
 }
 
 static void add_kills(struct finder *finder)

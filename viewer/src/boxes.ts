@@ -55,7 +55,7 @@ export class Graph {
     readonly stacks: Stacks,
     readonly items: Items,
     readonly towardsCallers: boolean,
-    func = ROOT,
+    readonly func = ROOT,
   ) {
     this.slots = new Uint32Array(items.count);
     const nodes: number[] = [];
@@ -193,6 +193,12 @@ export class Graph {
       box = child;
     }
     return box;
+  }
+
+  /** The total of the box that has the same path in a graph of other weights. */
+  totalLike(box: Box): number {
+    const own = this.follow(pathTo(box));
+    return own.depth === box.depth ? own.total : 0;
   }
 
   boxAt(x: number, depth: number): Box | undefined {

@@ -53,8 +53,8 @@ export function dropdown(
 }
 
 /** An event keeps its own spelling. */
-export function viewTitle({ name, meaning }: View): string {
-  if (meaning === name) return name;
+export function viewTitle({ name, isEvent }: View): string {
+  if (isEvent) return name;
   return name === "cpu" || name === "gil"
     ? name.toUpperCase()
     : name.charAt(0).toUpperCase() + name.slice(1);
@@ -78,6 +78,33 @@ function chips(model: Model): HTMLElement[] {
     .steps()
     ?.map((step) => moment(step * profile.stepSeconds, profile.stepSeconds));
   return range ? [...made, chip(range.join(" to "), () => store.update({ range: null }))] : made;
+}
+
+function allocationsText(model: Model): string {
+  const { view, state, profile } = model;
+  const { peaks = [] } = model.amounts();
+  const at = (step: number) => moment(step * profile.stepSeconds, profile.stepSeconds);
+  let { meaning } = view;
+  if (peaks.length === 1) meaning = `alive at the peak (${at(peaks[0])})`;
+  else if (peaks.length) meaning = "alive at each recording's peak";
+  else if (view.name === "leaks" && state.range) meaning = "allocated then and still alive";
+  const number = model.stacks().samples;
+  const untouched = model.companions()?.untouched.total[0];
+  return [
+    ` ${meaning}`,
+    `${model.allocations(number)} ${number === 1 ? "allocation" : "allocations"}`,
+    ...(untouched ? [`${model.amount(untouched)} never touched`] : []),
+    ...(model.isEstimated() ? ["estimated from samples"] : []),
+  ].join(", ");
+}
+
+/** What follows the total. */
+function scopeText(model: Model): string {
+  const { view } = model;
+  if (view.ofAllocations) return allocationsText(model);
+  const joint = view.unit === "bytes" && view.isEvent ? " of " : " ";
+  const hasSamples = view.unit !== "samples" && view.name !== "growth";
+  return joint + view.meaning + (hasSamples ? `, ${samples(model.stacks().samples)}` : "");
 }
 
 export function scopeBar(model: Model): Part {
@@ -113,10 +140,9 @@ export function scopeBar(model: Model): Part {
       views.forEach((it, index) => (it.ariaPressed = String(profile.views[index] === view)));
       groups.select.value = model.dimensions.has(model.state.group) ? model.state.group : "";
       filters.replaceChildren(...chips(model));
-      const taken = view.unit === "samples" ? "" : `, ${samples(stacks.samples)}`;
       const total = view.unit === "events" ? count(stacks.total[0]) : model.amount(stacks.total[0]);
-      const joint = view.unit === "bytes" && view.meaning === view.name ? " of " : " ";
-      scope.replaceChildren(element("b", {}, total), joint + view.meaning + taken);
+      scope.replaceChildren(element("b", {}, total), scopeText(model));
+      scope.title = scope.textContent;
     },
   );
   return { element: bar, update };

@@ -12,12 +12,32 @@ import { VirtualList } from "./virtual_list";
 import { percent } from "./wording";
 
 const ROW_HEIGHT = 24;
-const COLUMNS = { self: "Self", total: "Total", name: "Function", place: "File" };
+const COLUMNS = {
+  self: "Self",
+  total: "Total",
+  count: "Count",
+  untouched: "Untouched",
+  name: "Function",
+  place: "File",
+};
 const PAGE = 10;
+
+/** By key, with its callees: its allocations, and its bytes that were never touched. */
+type Extras = Partial<Record<string, Float64Array>>;
+
+function findExtras(items: Items, companions: ReturnType<Model["companions"]>): Extras {
+  if (!companions) return {};
+  const { count, untouched } = companions;
+  return {
+    count: items.costs(count).total,
+    ...(untouched.total[0] && { untouched: items.costs(untouched).total }),
+  };
+}
 
 function sortedKeys(
   items: Items,
   { self, total }: Costs,
+  extras: Extras,
   matches: Uint8Array | null,
   sort: string,
 ): number[] {
@@ -36,6 +56,9 @@ function sortedKeys(
     );
   }
   const [first, second] = column === "total" ? [total, self] : [self, total];
+  const extra = Object.hasOwn(extras, column) ? extras[column] : undefined;
+  if (extra)
+    return keys.sort((one, other) => sign * (extra[one] - extra[other] || self[one] - self[other]));
   return keys.sort(
     (one, other) =>
       sign * (first[one] - first[other] || second[one] - second[other]) || one - other,
@@ -66,7 +89,7 @@ export function table(model: Model): { element: HTMLElement; update: () => void 
   );
   const none = element("p", { class: "empty" }, "No function matches.");
   const headings = Object.entries(COLUMNS).map(([column, title]) => {
-    const first = column === "self" || column === "total" ? `-${column}` : column;
+    const first = column === "name" || column === "place" ? column : `-${column}`;
     const second = first === column ? `-${column}` : column;
     const sort = () => store.update({ sort: model.state.sort === first ? second : first });
     return {
@@ -76,8 +99,9 @@ export function table(model: Model): { element: HTMLElement; update: () => void 
   });
 
   const costs = () => (model.state.lines ? model.lineCosts() : model.functionCosts());
+  const extras = derived(() => [model.items(), model.companions()], findExtras);
   const keys = derived(
-    () => [model.items(), costs(), model.matchingKeys(), model.state.sort],
+    () => [model.items(), costs(), extras(), model.matchingKeys(), model.state.sort],
     sortedKeys,
   );
   /**
@@ -112,6 +136,15 @@ export function table(model: Model): { element: HTMLElement; update: () => void 
       },
       costCell(model, costs().self[key], whole, "self"),
       costCell(model, costs().total[key], whole, "total"),
+      ...Object.entries(extras()).map(([column, values]) => {
+        const value = values?.[key] ?? 0;
+        const text = column === "count" ? model.allocations(value) : model.amount(value);
+        return element(
+          "div",
+          { class: `${column}${value ? "" : " zero"}`, role: "gridcell" },
+          text,
+        );
+      }),
       element("div", { class: "name", role: "gridcell", title: name }, swatch(category), name),
       element(
         "div",
@@ -155,11 +188,13 @@ export function table(model: Model): { element: HTMLElement; update: () => void 
     if (old?.keys === shown.keys && old.subject === shown.subject) return;
     for (const { column, cell } of headings) {
       const { sort } = model.state;
+      cell.hidden = (column === "count" || column === "untouched") && !(column in extras());
       cell.setAttribute(
         "aria-sort",
         sort === column ? "ascending" : sort === `-${column}` ? "descending" : "none",
       );
     }
+    pane.dataset.extras = String(Object.keys(extras()).length);
     pane.setAttribute("aria-rowcount", String(keys().length + 1));
     none.hidden = keys().length > 0 || !model.state.search;
     list.show(keys().length, makeRow);

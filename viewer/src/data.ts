@@ -1,7 +1,32 @@
 /** What src/formats/html.c puts in the page, unpacked into typed columns. */
 
+import { addLots, type Fates, type StoredLots } from "./heap";
+import {
+  type Life,
+  type Points,
+  readLabels,
+  readLife,
+  readUsage,
+  type StoredLife,
+  type StoredUsage,
+  type Usage,
+} from "./memory";
 import { Columns, embedded, unpack } from "./unpack";
 import { printable } from "./wording";
+
+export interface Finding {
+  readonly kind: string;
+  readonly text: string;
+  readonly labels: Readonly<Record<string, string>>;
+}
+
+export interface Kill {
+  readonly recording?: string;
+  readonly seconds: number;
+  readonly inferred: boolean;
+  readonly victim_pid: number | null;
+  readonly victim_command: string | null;
+}
 
 export interface Summary {
   readonly labels: Readonly<Record<string, string>>;
@@ -12,11 +37,14 @@ export interface Summary {
   readonly samples: { readonly kept: number; readonly lost: Readonly<Record<string, number>> };
   readonly outcome: { readonly kind: string | null; readonly exit_code: number | null } | null;
   readonly processes: readonly { readonly runtime: string | null }[];
-  readonly findings: readonly {
-    readonly kind: string;
-    readonly text: string;
-    readonly labels: Readonly<Record<string, string>>;
+  readonly phases?: readonly {
+    readonly name: string;
+    readonly recording?: string;
+    readonly start_seconds: number;
+    readonly end_seconds: number;
   }[];
+  readonly memory: { readonly oom_kills: readonly Kill[] } | null;
+  readonly findings: readonly Finding[];
 }
 
 export interface View {
@@ -24,6 +52,8 @@ export interface View {
   readonly meaning: string;
   /** `nanoseconds`, `bytes`, or the plural of what is counted. */
   readonly unit: string;
+  readonly isEvent: boolean;
+  readonly ofAllocations: boolean;
 }
 
 /** The part that is not compressed. */
@@ -33,6 +63,10 @@ export interface Description {
   readonly torn: boolean;
   /** For each of the findings. */
   readonly aboutWaiting: readonly boolean[];
+  /** What backs the first verdict on memory, in lines. The stack is root first. */
+  readonly evidence: { readonly details: readonly string[]; readonly stack: readonly string[] };
+  /** A few words on the peak of memory, or "". */
+  readonly peak: string;
   readonly views: readonly View[];
   readonly opening: { readonly view: string; readonly group: string };
 }
@@ -53,6 +87,9 @@ interface Details {
   readonly nodeCount: number;
   readonly origins: readonly { labels: Pairs; views: number[]; period: number; waiting: boolean }[];
   readonly curves: readonly { name: string; labels: Pairs; points: number[] }[];
+  readonly lots: readonly StoredLots[];
+  readonly usage: readonly StoredUsage[];
+  readonly lives: readonly StoredLife[];
   readonly stepSeconds: number;
   readonly coarsened: boolean;
 }
@@ -85,19 +122,30 @@ export interface Origin {
   readonly labels: Labels;
   readonly views: readonly number[];
   readonly waiting: boolean;
-  /** The frame that says why it waited, or 0. */
+  /** The frame that says why it waited, or that its bytes are untouched; or 0. */
   readonly wait: number;
   /** What each of its samples weighs, or NaN if they differ. */
   readonly period: number;
+  /** Its amounts are scaled up from samples of allocations. */
+  readonly estimated?: boolean;
+  /** Of allocations: the index of their recording, and the tick at which their process ended. */
+  readonly heap?: { readonly part: number; readonly ended: number };
   readonly first: number;
   readonly end: number;
+}
+
+/** The samples of one origin with one stack in one step. An origin's are in order of time. */
+export interface Cells {
+  readonly step: Uint32Array;
+  readonly node: Uint32Array;
+  readonly count: Float64Array;
+  readonly weight: Float64Array;
 }
 
 export interface Curve {
   readonly name: string;
   readonly labels: Labels;
-  /** For each point in turn: seconds, the peak since the point before, and the value. */
-  readonly points: readonly number[];
+  readonly points: Points;
 }
 
 export interface Profile extends Description {
@@ -110,26 +158,18 @@ export interface Profile extends Description {
   /** A node is a stack: its parent, which comes before it, and one more frame. */
   readonly nodes: { readonly parent: Uint32Array; readonly frame: Uint32Array };
   readonly origins: readonly Origin[];
-  /**
-   * The samples of one origin with one stack in one step of time. An origin's are in order of time.
-   */
-  readonly cells: {
-    readonly step: Uint32Array;
-    readonly node: Uint32Array;
-    readonly count: Float64Array;
-    readonly weight: Float64Array;
-  };
+  readonly cells: Cells;
+  readonly fates: Fates;
   readonly stepSeconds: number;
   readonly coarsened: boolean;
   readonly curves: readonly Curve[];
+  /** One for each recording. */
+  readonly usages: readonly Usage[];
+  readonly lives: readonly Life[];
 }
 
 export function marker(name: string, category = MARKER): Func {
   return { name, file: "", line: 0, category, library: false, source: 0 };
-}
-
-function readLabels(pairs: Pairs): Labels {
-  return new Map(pairs.map(([key, value]) => [printable(key), printable(value)]));
 }
 
 /** See pack_frames in src/formats/html_code.c. */
@@ -217,7 +257,7 @@ export async function loadProfile(description: Description): Promise<Profile> {
   const details = JSON.parse(new TextDecoder().decode(text)) as Details;
   const columns = new Columns(bytes);
 
-  const markers = [marker("<library code>")];
+  const markers = [marker("<library code>"), marker("<untouched>", WAITING)];
   const waitFrames = new Map<string, number>();
   for (const { labels } of details.origins) {
     const reason = printable(labels.find(([key]) => key === "wait")?.[1] ?? "");
@@ -225,14 +265,18 @@ export async function loadProfile(description: Description): Promise<Profile> {
     waitFrames.set(reason, details.frameCount + markers.length);
     markers.push(marker(`waiting: ${reason}`, WAITING));
   }
+  const code = readCode(details, columns, markers);
+  const samples = readSamples(details, columns, waitFrames);
   return {
     ...description,
-    ...readCode(details, columns, markers),
-    ...readSamples(details, columns, waitFrames),
+    ...code,
+    ...addLots(samples, details.lots, columns, description.views, details.frameCount + 1),
     libraryFrame: details.frameCount,
     sources: details.sources,
     stepSeconds: details.stepSeconds,
     coarsened: details.coarsened,
+    usages: details.usage.map(readUsage),
+    lives: details.lives.map(readLife),
     curves: details.curves.map(({ name, labels, points }) => ({
       name: printable(name),
       labels: readLabels(labels),

@@ -4,6 +4,8 @@ import type { Labels, Profile } from "./data";
 
 export const EACH_PROCESS = "@process";
 export const EACH_THREAD = "@thread";
+/** No dimension, but a choice of tracks beside them. */
+export const PROCESS_MEMORY = "@memory";
 
 export interface Dimension {
   readonly key: string;
@@ -23,6 +25,7 @@ const WITHIN_PROCESS = new Set([
   "asyncio_task",
   "wait",
   "event",
+  "allocator",
 ]);
 
 /** The first of these that differs between processes goes into their names. */

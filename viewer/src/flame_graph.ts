@@ -1,9 +1,9 @@
 /** A flame graph that can be pointed at, zoomed, dragged and walked with the keys. */
 
-import { type Box, type Graph, pathTo } from "./boxes";
+import { type Box, Graph, pathTo } from "./boxes";
 import { clamp, element, followDrag, onResize } from "./dom";
 import { drawFlames, edges, ROW_HEIGHT, rowTop, type Scene } from "./flame_canvas";
-import type { Model } from "./model";
+import { derived, type Model } from "./model";
 import { NO_ZOOM, type Span, type Zoom } from "./state";
 import { figures, heading, hideTooltip, showTooltip } from "./tooltip";
 import { percent } from "./wording";
@@ -124,6 +124,16 @@ export class FlameGraph {
     return graph.boxAt(span[0] + across * (span[1] - span[0]), Math.floor(offset / ROW_HEIGHT));
   }
 
+  private readonly companions = derived(
+    () => [this.scene?.graph, this.model.companions()],
+    (graph, companions) =>
+      graph &&
+      companions &&
+      [companions.count, companions.untouched].map(
+        (stacks) => new Graph(stacks, graph.items, graph.towardsCallers, graph.func),
+      ),
+  );
+
   private describe(graph: Graph, box: Box): Node[] {
     const { model } = this;
     const whole = model.stacks().total[0];
@@ -135,6 +145,9 @@ export class FlameGraph {
     ];
     const rows = [row("Total", box.total)];
     if (!graph.towardsCallers) rows.push(row("Self", graph.self(box)));
+    const [number, untouched] = this.companions()?.map((it) => it.totalLike(box)) ?? [];
+    if (untouched) rows.push(row("Never touched", untouched));
+    if (number) rows.push(["Allocations", "", model.allocations(number)]);
     if (box.parent?.parent)
       rows.push([
         graph.towardsCallers ? "Of callee" : "Of caller",

@@ -10,7 +10,9 @@ import { NO_ZOOM } from "./state";
 import { percent } from "./wording";
 
 function emptyText({ state, view, profile }: Model): string {
-  if (state.range || state.where.length) return "No samples meet the filters.";
+  if (state.range || state.where.length)
+    return view.unit === "bytes" ? "No bytes meet the filters." : "No samples meet the filters.";
+  if (view.unit === "bytes") return `There are no bytes ${view.meaning}.`;
   const other = profile.views.find((_, index) =>
     profile.origins.some(({ views }) => views.includes(index)),
   );
@@ -26,8 +28,10 @@ function legend(model: Model): HTMLElement[] {
   present.delete(MARKER);
   present.delete(WAITING);
   if (model.origins().some((origin) => model.profile.origins[origin].waiting)) present.add(WAITING);
+  const nameOf = (name: string, index: number) =>
+    index === WAITING && model.view.ofAllocations ? "Reserved, never touched" : name;
   return CATEGORIES.flatMap(({ name }, index) =>
-    present.has(index) ? element("span", {}, swatch(index), name) : [],
+    present.has(index) ? element("span", {}, swatch(index), nameOf(name, index)) : [],
   );
 }
 

@@ -3,7 +3,10 @@
 import type { Description, Summary } from "./data";
 import { button, element } from "./dom";
 import type { Model } from "./model";
+import { linkVerdict, verdictCard, verdictOf } from "./verdict";
 import { count, duration, printable } from "./wording";
+
+const OF_GROWTH = ["oom_kill", "memory_low", "memory_growth"];
 
 function tone(outcome: Summary["outcome"]): string {
   const { kind, exit_code } = outcome ?? {};
@@ -21,12 +24,13 @@ function samplesText({ kept, lost }: Summary["samples"]): string {
   return `${count(kept)} kept, ${count(sum)} lost${detail && ` (${detail})`}`;
 }
 
-function facts(summary: Summary): [string, string][] {
+function facts(summary: Summary, peak: string): [string, string][] {
   const { engine, rate, processes, start_unix_seconds: start } = summary;
   const runtimes = new Set(processes.flatMap(({ runtime }) => runtime ?? []));
   const when = { dateStyle: "medium", timeStyle: "short" } as const;
   const all: [string, string | null][] = [
     ["Duration", summary.duration_seconds ? duration(summary.duration_seconds) : null],
+    ["Memory", peak],
     ["Samples", samplesText(summary.samples)],
     ["Engine", engine && rate ? `${engine}, ${count(rate)} Hz` : engine],
     ["Runtime", [...runtimes].join(", ")],
@@ -37,14 +41,16 @@ function facts(summary: Summary): [string, string][] {
   return all.filter((fact): fact is [string, string] => Boolean(fact[1]));
 }
 
-export function header({ summary, outcome, torn }: Description): HTMLElement {
+export function header(description: Description): HTMLElement {
+  const { summary, outcome, torn, peak } = description;
   /* Another tool's file does not say how its job ended. */
   const ending = summary.outcome?.kind === "unknown" ? null : outcome;
-  const notes = summary.findings.map(({ text }) => text);
+  const verdict = verdictOf(summary);
+  const notes = summary.findings.filter((it) => it !== verdict).map(({ text }) => text);
   if (torn) notes.push("The recording is cut off or damaged. This covers the part before that.");
 
   const list = element("dl", { id: "facts" });
-  for (const [name, value] of facts(summary)) {
+  for (const [name, value] of facts(summary, peak)) {
     list.append(element("div", {}, element("dt", {}, printable(name)), element("dd", {}, value)));
   }
   const noteList = element("ul", { id: "notes" });
@@ -61,6 +67,7 @@ export function header({ summary, outcome, torn }: Description): HTMLElement {
       element("span", { class: "brand" }, "Sidelight"),
     ),
     list,
+    verdictCard(description),
     noteList,
   );
 }
@@ -75,22 +82,30 @@ function isListed(value: string, list: string): boolean {
   });
 }
 
-/** A finding about some of the samples, such as one rank's, gets a button that shows just those. */
+/**
+ * A finding about some of the samples, such as one rank's, gets a button that shows just those. So
+ * does one that another view shows better.
+ */
 export function linkFindings(top: HTMLElement, model: Model): void {
-  const items = top.querySelectorAll("#notes li");
+  const items = [...top.querySelectorAll("#notes li")];
   const { summary, aboutWaiting, views } = model.profile;
-  const hasWall = views.some(({ name }) => name === "wall");
-  summary.findings.forEach(({ labels }, index) => {
-    const where = Object.entries(labels).flatMap(([key, list]) => {
+  const verdict = verdictOf(summary);
+  summary.findings.forEach((finding, index) => {
+    const where = Object.entries(finding.labels).flatMap(([key, list]) => {
       const values = model.dimensions.get(key)?.values ?? [];
       const listed = values.length > 1 ? values.filter((value) => isListed(value, list)) : [];
       return listed.map((value) => [key, value] as const);
     });
-    const change = { where, ...(aboutWaiting[index] && hasWall && { view: "wall" }) };
-    if (where.length)
-      items[index].append(
-        " ",
-        button({ class: "link" }, () => model.store.update(change), "Show"),
-      );
+    if (finding === verdict) {
+      linkVerdict(top, model, { where });
+      return;
+    }
+    const isOfGrowth = OF_GROWTH.includes(finding.kind);
+    const best = isOfGrowth ? "growth" : aboutWaiting[index] ? "wall" : "";
+    const view = views.find(({ name }) => name === best)?.name;
+    const show = () => model.store.update({ where, ...(view && { view }) });
+    const item = items.shift();
+    if (where.length || (view && isOfGrowth))
+      item?.append(" ", button({ class: "link" }, show, "Show"));
   });
 }

@@ -3,13 +3,21 @@
  */
 
 import { Graph, Matches } from "./boxes";
-import { type Profile, ROOT, type View } from "./data";
-import { type Dimension, EACH_PROCESS, EACH_THREAD, findDimensions } from "./dimensions";
+import { type Kill, type Profile, ROOT, type View } from "./data";
+import {
+  type Dimension,
+  EACH_PROCESS,
+  EACH_THREAD,
+  findDimensions,
+  PROCESS_MEMORY,
+} from "./dimensions";
+import { type Amounts, weighLeaks, weighPeak } from "./heap";
 import { Items } from "./items";
 import { Palette } from "./palette";
-import { buildStacks, cellsWithin, findLibraryNodes } from "./stacks";
+import { buildStacks, cellsWithin, findLibraryNodes, type Stacks } from "./stacks";
 import { type Condition, type Span, type State, Store } from "./state";
-import { amount, samples } from "./wording";
+import { verdictOf } from "./verdict";
+import { amount, count, samples } from "./wording";
 
 /** Threads get tracks of their own if they are this few, or all in one process. */
 const FEW_THREADS = 8;
@@ -34,14 +42,39 @@ export function derived<Inputs extends [unknown, ...unknown[]], Result>(
 export class Model {
   readonly dimensions: ReadonlyMap<string, Dimension>;
   readonly store: Store;
+  readonly kills: readonly Kill[];
+  readonly hasMemory: boolean;
   readonly systemTheme = matchMedia("(prefers-color-scheme: dark)");
 
   constructor(readonly profile: Profile) {
     this.dimensions = findDimensions(profile);
+    this.store = new Store(profile.opening);
+    this.kills = profile.summary.memory?.oom_kills ?? [];
+    this.hasMemory =
+      profile.usages.some(({ seconds }) => seconds.length) ||
+      profile.lives.some(({ rss, share, heap }) => rss.length + share.length + heap.length);
+  }
+
+  /** Whether memory is what the reader has come for, or has turned to. */
+  private get isAboutMemory(): boolean {
+    return this.view.unit === "bytes" || verdictOf(this.profile.summary) !== undefined;
+  }
+
+  memorySize(): "tall" | "short" {
+    const { memory } = this.state;
+    return memory === "tall" || (memory !== "short" && this.isAboutMemory) ? "tall" : "short";
+  }
+
+  /** A dimension's key, or PROCESS_MEMORY. */
+  tracksBy(): string {
+    const { tracks } = this.state;
+    const hasLives = this.hasMemory && this.profile.lives.length > 0;
+    if (hasLives && (tracks ? tracks === PROCESS_MEMORY : this.isAboutMemory))
+      return PROCESS_MEMORY;
+    if (tracks && tracks !== PROCESS_MEMORY) return tracks;
     const size = (key: string) => this.dimensions.get(key)?.values.length ?? 0;
-    const tracks =
-      size(EACH_THREAD) <= FEW_THREADS || size(EACH_PROCESS) === 1 ? EACH_THREAD : EACH_PROCESS;
-    this.store = new Store({ ...profile.opening, tracks });
+    const byThread = size(EACH_THREAD) <= FEW_THREADS || size(EACH_PROCESS) === 1;
+    return byThread ? EACH_THREAD : EACH_PROCESS;
   }
 
   get state(): State {
@@ -91,9 +124,9 @@ export class Model {
   /** By value: the cost of those origins in the chosen time. */
   totalsBy({ values, ofOrigin }: Dimension, origins: readonly number[]): Float64Array {
     const totals = new Float64Array(values.length);
-    const { weight } = this.profile.cells;
+    const { weight } = this.amounts();
     for (const origin of origins) {
-      const [first, end] = cellsWithin(this.profile, this.profile.origins[origin], this.steps());
+      const [first, end] = cellsWithin(this.profile, this.profile.origins[origin], this.counted());
       for (let cell = first; cell < end; cell++) totals[ofOrigin[origin]] += weight[cell];
     }
     return totals;
@@ -106,7 +139,28 @@ export class Model {
   }
 
   amount(weight: number): string {
-    return amount(weight, this.view.unit);
+    return (weight && this.isEstimated() ? "~" : "") + amount(weight, this.view.unit);
+  }
+
+  allocations(number: number): string {
+    return (number && this.isEstimated() ? "~" : "") + count(number);
+  }
+
+  private isView(name: string): boolean {
+    return this.view.name === name && this.view.ofAllocations;
+  }
+
+  /** The steps whose cells count. What is alive at a peak may have been made at any time before. */
+  counted(): Span | null {
+    return this.isView("peak") ? null : this.steps();
+  }
+
+  amounts(): Amounts {
+    return this.isView("peak")
+      ? this.atPeak()
+      : this.isView("leaks")
+        ? this.leaked()
+        : this.profile.cells;
   }
 
   /** "" unless all samples weigh the same, and the amount does not say this already. */
@@ -144,15 +198,50 @@ export class Model {
 
   private readonly libraryNodes = derived(() => [this.profile], findLibraryNodes);
 
+  private readonly atPeak = derived(
+    () => [this.origins(), this.steps()],
+    (origins, steps) => weighPeak(this.profile, origins, steps),
+  );
+
+  private readonly leaked = derived(
+    () => [this.steps()],
+    (steps) => weighLeaks(this.profile, steps),
+  );
+
+  readonly isEstimated = derived(
+    () => [this.origins()],
+    (origins) => origins.some((origin) => this.profile.origins[origin].estimated),
+  );
+
+  private build(amounts: Amounts, origins: readonly number[]): Stacks {
+    const groups = this.dimensions.get(this.state.group);
+    const hidden = this.state.hideLibraries ? this.libraryNodes() : null;
+    return buildStacks(this.profile, amounts, origins, this.counted(), groups, hidden);
+  }
+
   readonly stacks = derived(
     () => [
+      this.amounts(),
       this.origins(),
-      this.steps(),
+      this.counted(),
       this.dimensions.get(this.state.group),
       this.state.hideLibraries,
     ],
-    (origins, steps, groups, hides) =>
-      buildStacks(this.profile, origins, steps, groups, hides ? this.libraryNodes() : null),
+    (amounts, origins) => this.build(amounts, origins),
+  );
+
+  /** In a view of allocations: the same stacks by their number, and by their untouched bytes. */
+  readonly companions = derived(
+    () => [this.stacks()],
+    () => {
+      if (!this.view.ofAllocations) return null;
+      const amounts = this.amounts();
+      const untouched = this.origins().filter((origin) => this.profile.origins[origin].waiting);
+      return {
+        count: this.build({ ...amounts, weight: amounts.count }, this.origins()),
+        untouched: this.build(amounts, untouched),
+      };
+    },
   );
 
   private itemsBy(lines: boolean): () => Items {

@@ -56,7 +56,7 @@ export class Palette {
   readonly fadedPixels = this.colours.map((colour) => pixel(mix(colour, this.page, FADED)));
   readonly matchPixel = pixel(this.parse("match"));
 
-  private value(name: string): string {
+  value(name: string): string {
     return this.style.getPropertyValue(`--${name}`).trim();
   }
 

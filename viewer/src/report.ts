@@ -44,6 +44,7 @@ function showReport(model: Model, top: HTMLElement): void {
       source: [panes.table, panes.source],
     };
     model.palette();
+    main.classList.toggle("bytes", model.view.unit === "bytes");
     main.classList.toggle("split", shown[tab].length > 1);
     for (const pane of Object.values(panes)) pane.element.hidden = !shown[tab].includes(pane);
     for (const part of [...bars, ...shown[tab].slice(0, hasPainted ? undefined : 1)]) part.update();

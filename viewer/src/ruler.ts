@@ -85,8 +85,8 @@ export class Ruler {
     return end < 0 ? undefined : steps?.[1 - end];
   }
 
-  /** A drag marks a range or moves one of its ends, and a click clears it. */
-  press(press: PointerEvent): void {
+  /** A drag marks a range or moves one of its ends, and a click puts `clicked` for it. */
+  press(press: PointerEvent, clicked: Span | null): void {
     const axis = this.axis();
     const { nodes, cells } = this.model.profile;
     const stepAt = (event: MouseEvent) =>
@@ -102,7 +102,7 @@ export class Ruler {
       else this.mark(steps);
     };
     followDrag(press, move, (moved) =>
-      moved ? this.choose(steps, gesture) : this.model.store.update({ range: null }),
+      moved ? this.choose(steps, gesture) : this.model.store.update({ range: clicked }),
     );
   }
 

@@ -4,6 +4,7 @@
 
 import { KERNEL, MARKER, NATIVE, type Origin, type Profile, ROOT } from "./data";
 import type { Dimension } from "./dimensions";
+import type { Amounts } from "./heap";
 import type { Span } from "./state";
 
 /**
@@ -151,13 +152,14 @@ function finish({ size, parent, frame, self }: Builder, samples: number): Stacks
 /** `origins` are indexes, and the frames of `hidden` nodes give their cost to their callers. */
 export function buildStacks(
   profile: Profile,
+  { weight, count }: Amounts,
   origins: readonly number[],
   steps: Span | null,
   groups: Dimension | undefined,
   hidden: Uint8Array | null,
 ): Stacks {
   const builder = new Builder(profile, hidden);
-  const { node, count, weight } = profile.cells;
+  const { node } = profile.cells;
   const groupOf = (origin: number) => groups?.ofOrigin[origin] ?? -1;
   let group = -1;
   let samples = 0;

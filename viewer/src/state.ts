@@ -23,9 +23,14 @@ export interface State {
   /** These two are in seconds: the samples that count, and what the timeline shows. */
   readonly range: Span | null;
   readonly window: Span | null;
+  /** A dimension's key, PROCESS_MEMORY, or "" to suit the view. */
   readonly tracks: string;
   readonly busiestFirst: boolean;
+  /** The tracks of processes' memory come largest first, unless this is set. */
+  readonly earliestFirst: boolean;
   readonly hideTracks: boolean;
+  /** The chart's size: `tall`, `short`, or "" to suit the view. */
+  readonly memory: string;
   /** A column, with a minus before it for descending order. */
   readonly sort: string;
   /** The selected function, or 0. */
@@ -34,8 +39,15 @@ export interface State {
   readonly theme: string;
 }
 
-const WORDS = ["view", "tab", "search", "group", "tracks", "sort", "theme"] as const;
-const SWITCHES = ["inverted", "lines", "hideLibraries", "busiestFirst", "hideTracks"] as const;
+const WORDS = ["view", "tab", "search", "group", "tracks", "memory", "sort", "theme"] as const;
+const SWITCHES = [
+  "inverted",
+  "lines",
+  "hideLibraries",
+  "busiestFirst",
+  "earliestFirst",
+  "hideTracks",
+] as const;
 const SPANS = ["range", "window"] as const;
 const LONGEST_REPEAT = 1 << 20;
 
@@ -100,8 +112,8 @@ export class Store {
   private lastGesture = "";
   private pendingSave = 0;
 
-  constructor(opening: Pick<State, "view" | "group" | "tracks">) {
-    const rest = { tab: "flame", search: "", sort: "-self", theme: "auto" };
+  constructor(opening: Pick<State, "view" | "group">) {
+    const rest = { tab: "flame", search: "", tracks: "", memory: "", sort: "-self", theme: "auto" };
     this.opening = decode("", { ...opening, ...rest } as State);
     this.state = decode(location.hash, this.opening);
     addEventListener("hashchange", () => {

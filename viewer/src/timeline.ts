@@ -1,41 +1,45 @@
 /**
- * All samples over time, the counters, and a track for each process, thread or value of a label.
+ * The phases, all samples over time, the counters and the memory, above the list of tracks.
  */
 
-import { dropdown } from "./controls";
-import type { Curve, Profile } from "./data";
-import { conditionText, type Dimension, EACH_THREAD } from "./dimensions";
+import type { Curve } from "./data";
 import { button, clamp, element, onResize } from "./dom";
+import { memoryRows, shownPart } from "./memory_rows";
 import { derived, type Model } from "./model";
+import { phaseRow } from "./phases";
 import { Ruler } from "./ruler";
-import { type Condition, has, type Span, toggled } from "./state";
+import { has, type Span } from "./state";
 import { hideTooltip, showTooltip } from "./tooltip";
+import { TrackList } from "./track_list";
 import {
   Axis,
   counterAmount,
   counterTitle,
   describeCurves,
-  describeSamples,
   drawCurves,
-  drawSamples,
+  findMatchingNodes,
+  highest,
+  type Row,
+  rowLabel,
+  samplesPlot,
 } from "./tracks";
-import { findMatchingNodes, highest } from "./tracks";
-import { VirtualList } from "./virtual_list";
-import { amount, count, moment } from "./wording";
+import { amount, moment } from "./wording";
 
 const OVERVIEW_HEIGHT = 30;
 const COUNTER_HEIGHT = 24;
-const TRACK_HEIGHT = 19;
-
-interface Track {
-  readonly condition: Condition;
-  readonly origins: number[];
-  readonly cost: number;
-}
 
 /** The steps that hold samples or counters. */
-function extent({ origins, cells, curves, stepSeconds }: Profile): Span {
+function extent({ profile, hasMemory }: Model): Span {
+  const { origins, cells, curves, usages, stepSeconds, summary } = profile;
   let [from, to] = [Infinity, 0];
+  if (hasMemory || summary.phases) {
+    for (const { seconds, end } of usages) {
+      from = Math.min(from, Math.floor((seconds.at(0) ?? Infinity) / stepSeconds));
+      to = Math.max(to, Math.ceil(end / stepSeconds));
+    }
+    for (const { start_seconds: start } of summary.phases ?? [])
+      from = Math.min(from, Math.floor(start / stepSeconds));
+  }
   for (const { first, end } of origins) {
     if (first < end)
       [from, to] = [Math.min(from, cells.step[first]), Math.max(to, cells.step[end - 1] + 1)];
@@ -45,20 +49,7 @@ function extent({ origins, cells, curves, stepSeconds }: Profile): Span {
     to = Math.max(to, Math.ceil(points[points.length - 3] / stepSeconds));
   }
   /* Sampling begins a moment after the clock, and the scale reads better from 0. */
-  return [from < to / 10 ? 0 : from, to];
-}
-
-function findTracks(model: Model, dimension: Dimension, busiestFirst: boolean): Track[] {
-  const origins = model.originsWhere(model.state.where, dimension.key);
-  const costs = model.totalsBy(dimension, origins);
-  const all = dimension.values.map((value, index): Track => ({
-    condition: [dimension.key, value],
-    origins: [],
-    cost: costs[index],
-  }));
-  for (const origin of origins) all[dimension.ofOrigin[origin]].origins.push(origin);
-  const tracks = all.filter((track) => track.origins.length);
-  return busiestFirst ? tracks.sort((one, other) => other.cost - one.cost) : tracks;
+  return [from < to / 10 || from > to ? 0 : from, to];
 }
 
 /**
@@ -72,6 +63,8 @@ function findCurves(model: Model): Map<string, Curve[]> {
   const byName = new Map<string, Curve[]>();
   for (const curve of model.profile.curves) {
     const { labels, name } = curve;
+    /* The tracks of processes have it. */
+    if (name === "peak_rss_bytes" && model.hasMemory) continue;
     const agrees = labels.has("pid")
       ? pids.has(processOf(labels))
       : where.every(([key]) => !labels.has(key) || has(where, [key, labels.get(key) ?? ""]));
@@ -90,20 +83,25 @@ export class Timeline {
   private readonly whole: Span;
   private readonly ruler: Ruler;
   private readonly pinned = element("div", { class: "pinned" });
-  private readonly list = new VirtualList({ id: "tracks", tabindex: "-1" }, TRACK_HEIGHT);
+  private readonly phases = element("div", { id: "phases" });
+  private readonly memory = element("div", { id: "memory" });
+  private readonly list: TrackList;
   private readonly controls: ReturnType<Timeline["makeControls"]>;
-  private readonly describers = new WeakMap<Element, (steps: Span, seconds: number) => Node[]>();
+  private readonly rows = new WeakMap<Element, Row>();
 
   constructor(private readonly model: Model) {
-    this.whole = extent(model.profile);
+    this.whole = extent(model);
     this.ruler = new Ruler(model, this.axis);
+    this.list = new TrackList(model, this.axis, this.matching, (row) => this.place(row));
     this.controls = this.makeControls();
     const head = element("div", { class: "track head" }, this.controls.scale, this.ruler.element);
     const body = element(
       "div",
       { class: "body" },
       head,
+      this.phases,
       this.pinned,
+      this.memory,
       this.list.element,
       this.ruler.overlay,
     );
@@ -116,10 +114,11 @@ export class Timeline {
     /* Imported profiles may have no times. */
     this.element.hidden = !(this.whole[1] - this.whole[0] > 1);
     onResize(this.ruler.element, () => this.update());
-    body.addEventListener(
-      "pointerdown",
-      (event) => !event.button && this.plotOf(event) && this.ruler.press(event),
-    );
+    body.addEventListener("pointerdown", (event) => {
+      const plot = this.plotOf(event);
+      if (event.button || !plot) return;
+      this.ruler.press(event, this.rows.get(plot)?.rangeAt?.(this.ruler.x(event)) ?? null);
+    });
     body.addEventListener("pointermove", (event) => event.buttons || this.point(event));
     body.addEventListener("pointerleave", hideTooltip);
   }
@@ -138,35 +137,16 @@ export class Timeline {
       "Show all",
     );
     const hint = element("span", {}, "Drag to choose a time");
-    const fold = button({ id: "fold", class: "link" }, () =>
-      store.update({ hideTracks: !model.state.hideTracks }),
-    );
-    const by = dropdown(
-      "track-by",
-      "by",
-      model.choices().map(({ key, title }) => [key, title]),
-      (tracks) => store.update({ tracks }),
-    );
-    const orders: Condition[] = [
-      ["", "in order of name"],
-      ["1", "busiest first"],
-    ];
-    const order = dropdown("track-order", "", orders, (value) => {
-      this.list.reveal(0);
-      store.update({ busiestFirst: Boolean(value) });
-    });
-    order.select.ariaLabel = "Order of tracks";
     const step = amount(profile.stepSeconds * 1e9, "nanoseconds");
     const note = element(
       "span",
       { id: "coarsened" },
       `Time is coarsened to steps of ${step}; every stack is kept.`,
     );
-    const choices = model.choices().length ? [fold, by.element, order.element] : [];
     const foot = element(
       "div",
       { class: "foot" },
-      ...choices,
+      ...this.list.choices,
       ...(profile.coarsened ? [note] : []),
     );
     foot.hidden = !foot.children.length;
@@ -174,9 +154,6 @@ export class Timeline {
       zoomIn,
       zoomOut,
       hint,
-      fold,
-      by,
-      order,
       foot,
       scale: element("div", { class: "label" }, hint, zoomIn, zoomOut),
     };
@@ -197,116 +174,53 @@ export class Timeline {
     (items, matches) => matches && findMatchingNodes(this.model.profile, items.keys, matches),
   );
 
-  private readonly tracks = derived(
+  private place(row: Row): HTMLElement {
+    const plot = element("div", { class: "plot" }, row.plot);
+    this.rows.set(plot, row);
+    return element("div", { class: `track ${row.name ?? ""}` }, row.label, plot);
+  }
+
+  private readonly showMemory = derived(
     () => [
-      this.model.origins(),
-      this.model.steps(),
-      this.dimension(),
-      this.model.state.busiestFirst,
+      this.axis(),
+      this.model.state.where,
+      this.model.state.range,
+      this.model.memorySize(),
+      this.model.palette(),
     ],
-    (_origins, _steps, dimension, busiestFirst) =>
-      dimension ? findTracks(this.model, dimension, busiestFirst) : [],
-  );
-
-  private dimension(): Dimension | undefined {
-    const choices = this.model.choices();
-    const named = (wanted: string) => choices.find(({ key }) => key === wanted);
-    return named(this.model.state.tracks) ?? named(EACH_THREAD);
-  }
-
-  private row(
-    label: HTMLElement,
-    canvas: HTMLCanvasElement,
-    describe: (steps: Span, seconds: number) => Node[],
-  ): HTMLElement {
-    const plot = element("div", { class: "plot" }, canvas);
-    this.describers.set(plot, describe);
-    return element("div", { class: "track" }, label, plot);
-  }
-
-  private samplesRow(label: HTMLElement, origins: readonly number[], height: number): HTMLElement {
-    const canvas = drawSamples(this.model, this.axis(), height, origins, this.matching());
-    return this.row(label, canvas, (steps) => describeSamples(this.model, origins, steps));
-  }
-
-  private readonly showPinned = derived(
-    () => [this.axis(), this.model.origins(), this.matching(), this.model.palette()],
-    (axis, origins) => {
-      const label = (name: string, figure: string) =>
-        element(
-          "div",
-          { class: "label" },
-          element("span", { title: name }, name),
-          element("small", {}, figure),
-        );
-      const title = this.model.state.where.length ? "Chosen samples" : "All samples";
-      this.pinned.replaceChildren(this.samplesRow(label(title, ""), origins, OVERVIEW_HEIGHT));
-      for (const [name, curves] of findCurves(this.model)) {
-        const canvas = drawCurves(this.model, axis, COUNTER_HEIGHT, curves);
-        const most = curves.length ? counterAmount(name, highest(curves)) : "";
-        const row = this.row(label(counterTitle(name), most), canvas, (_, seconds) =>
-          describeCurves(curves, seconds),
-        );
-        row.classList.add("counter");
-        this.pinned.append(row);
-      }
+    (axis) => {
+      const { model } = this;
+      const placed = (rows: Row[]) => rows.map((row) => this.place(row));
+      this.phases.replaceChildren(...placed(phaseRow(model, axis, shownPart(model).usage)));
+      this.memory.replaceChildren(...placed(memoryRows(model, axis)));
     },
   );
 
-  /** A click shows that track alone, and with Ctrl or Shift adds it to those shown. */
-  private choose(condition: Condition, adds: boolean): void {
-    const { where } = this.model.state;
-    const others = where.filter((it) => adds || it[0] !== condition[0] || it[1] === condition[1]);
-    this.model.store.update({
-      where:
-        others.length < where.length && has(where, condition) ? others : toggled(others, condition),
-    });
-  }
-
-  private trackRow(tracks: readonly Track[], index: number): HTMLElement {
-    const { condition, origins, cost } = tracks[index];
-    const { where } = this.model.state;
-    const name = conditionText(...condition);
-    const attributes = {
-      class: "label",
-      type: "button",
-      title: name,
-      "aria-pressed": String(has(where, condition)),
-    };
-    const label = element(
-      "button",
-      attributes,
-      element("span", {}, name),
-      element("small", {}, this.model.amount(cost)),
-    );
-    label.addEventListener("click", (event) => {
-      this.choose(condition, event.ctrlKey || event.metaKey || event.shiftKey);
-      this.list.row(index)?.querySelector("button")?.focus();
-    });
-    const row = this.samplesRow(label, origins, TRACK_HEIGHT - 3);
-    row.classList.toggle(
-      "left-out",
-      where.some(([key]) => key === condition[0]) && !has(where, condition),
-    );
-    return row;
-  }
-
-  private readonly showTracks = derived(
+  private readonly showPinned = derived(
     () => [
-      this.tracks(),
-      this.model.state.hideTracks,
       this.axis(),
+      this.model.origins(),
+      this.model.amounts(),
       this.matching(),
       this.model.palette(),
     ],
-    (tracks, hidden) => {
-      const { fold, by, order } = this.controls;
-      this.list.element.hidden = by.element.hidden = order.element.hidden = hidden;
-      this.list.show(hidden ? 0 : tracks.length, (index) => this.trackRow(tracks, index));
-      fold.textContent = `${count(tracks.length)} ${tracks.length === 1 ? "track" : "tracks"}`;
-      fold.ariaExpanded = String(!hidden);
-      by.select.value = this.dimension()?.key ?? "";
-      order.select.value = this.model.state.busiestFirst ? "1" : "";
+    (axis, origins) => {
+      const { view, state } = this.model;
+      const ofSamples = state.where.length ? "Chosen samples" : "All samples";
+      const title = view.ofAllocations
+        ? "When allocated"
+        : view.name === "growth"
+          ? "When gained"
+          : ofSamples;
+      const overview = samplesPlot(this.model, axis, OVERVIEW_HEIGHT, origins, this.matching());
+      this.pinned.replaceChildren(this.place({ label: rowLabel(title, ""), ...overview }));
+      for (const [name, curves] of findCurves(this.model)) {
+        const canvas = drawCurves(this.model, axis, COUNTER_HEIGHT, curves);
+        const most = curves.length ? counterAmount(name, highest(curves)) : "";
+        const label = rowLabel(counterTitle(name), most);
+        const describe = (x: number) => describeCurves(curves, axis.secondsAt(x)[0]);
+        this.pinned.append(this.place({ name: "counter", label, plot: canvas, describe }));
+      }
     },
   );
 
@@ -316,7 +230,7 @@ export class Timeline {
 
   private point(event: MouseEvent): void {
     const plot = this.plotOf(event);
-    const describe = plot && this.describers.get(plot);
+    const describe = plot && this.rows.get(plot)?.describe;
     this.element.classList.toggle("gripping", this.ruler.anchorFor(event) !== undefined);
     if (!describe) {
       hideTooltip();
@@ -329,12 +243,7 @@ export class Timeline {
       { class: "place" },
       moment(seconds, axis.stepsPerBar * axis.stepSeconds),
     );
-    showTooltip(
-      event.clientX,
-      event.clientY,
-      time,
-      ...describe(axis.barAt(this.ruler.x(event)), seconds),
-    );
+    showTooltip(event.clientX, event.clientY, time, ...describe(Math.floor(this.ruler.x(event))));
   }
 
   update(): void {
@@ -346,7 +255,8 @@ export class Timeline {
     hint.hidden = !zoomIn.hidden || !zoomOut.hidden;
     this.drawRuler();
     this.showPinned();
-    this.showTracks();
+    this.showMemory();
+    this.list.update();
   }
 
   private readonly drawRuler = derived(

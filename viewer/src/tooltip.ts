@@ -21,6 +21,12 @@ export function figures(rows: readonly (readonly string[])[]): HTMLElement {
   return element("table", {}, ...rows.map(row));
 }
 
+/** A name, and its figure at the right. */
+export function entry(name: readonly (Node | string)[], figure: string): HTMLElement {
+  const share = element("span", { class: "share" }, figure);
+  return element("div", { class: "entry" }, element("span", {}, ...name), share);
+}
+
 /** Beside a point of the viewport. */
 export function showTooltip(x: number, y: number, ...content: Node[]): void {
   if (!tooltip.isConnected) document.body.append(tooltip);

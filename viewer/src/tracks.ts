@@ -8,7 +8,7 @@ import type { Model } from "./model";
 import { CATEGORIES } from "./palette";
 import { cellsWithin, firstWhere } from "./stacks";
 import type { Span } from "./state";
-import { figures, heading } from "./tooltip";
+import { entry, figures, heading } from "./tooltip";
 import { amount, percent } from "./wording";
 
 const NARROWEST_BAR = 2;
@@ -40,12 +40,36 @@ export class Axis {
     return this.steps[0] + (x / this.width) * (this.steps[1] - this.steps[0]);
   }
 
+  xAt(seconds: number): number {
+    return this.x(seconds / this.stepSeconds);
+  }
+
+  /** The time that a pixel covers. */
+  secondsAt(x: number): Span {
+    return [this.step(x) * this.stepSeconds, this.step(x + 1) * this.stepSeconds];
+  }
+
   barAt(x: number): Span {
     const first =
       this.steps[0] +
       Math.floor((this.step(x) - this.steps[0]) / this.stepsPerBar) * this.stepsPerBar;
     return [first, first + this.stepsPerBar];
   }
+}
+
+/** A track, before it is put on the page. `x` is a whole number of pixels into its plot. */
+export interface Row {
+  readonly name?: string;
+  readonly label: HTMLElement;
+  readonly plot: HTMLElement;
+  readonly describe: (x: number) => Node[];
+  /** The seconds that a click chooses. Elsewhere it clears the range. */
+  readonly rangeAt?: (x: number) => Span | null;
+}
+
+export function rowLabel(name: string, figure: string): HTMLElement {
+  const title = element("span", { title: name }, name);
+  return element("div", { class: "label" }, title, element("small", {}, figure));
 }
 
 /** By the profile's node: whether a search matches it or one of its callers. */
@@ -67,7 +91,8 @@ function sumBars(
   matching: Uint8Array | null,
 ): Float64Array {
   const { profile } = model;
-  const { step, node, weight } = profile.cells;
+  const { step, node } = profile.cells;
+  const { weight } = model.amounts();
   const { keys, categories } = model.items();
   const sums = new Float64Array(axis.bars * LAYERS);
   for (const index of origins) {
@@ -106,7 +131,7 @@ function fullBar(model: Model, axis: Axis, totals: Float64Array): number {
   );
 }
 
-export function drawSamples(
+function drawSamples(
   model: Model,
   axis: Axis,
   height: number,
@@ -116,6 +141,7 @@ export function drawSamples(
   const exact = sumBars(model, axis, origins, matching);
   const isNoisy =
     !model.profile.coarsened &&
+    model.view.unit !== "bytes" &&
     axis.stepsPerBar < STEADY_BAR &&
     axis.width / axis.bars < 2 * NARROWEST_BAR + 1;
   const sums = isNoisy ? smooth(smooth(exact)) : exact;
@@ -142,9 +168,10 @@ export function drawSamples(
 }
 
 /** The function with the most cost in those steps, and the main reason for waiting. */
-export function describeSamples(model: Model, origins: readonly number[], steps: Span): Node[] {
+function describeSamples(model: Model, origins: readonly number[], steps: Span): Node[] {
   const { profile } = model;
   const { cells, nodes, frames, functions } = profile;
+  const { weight } = model.amounts();
   const costs = new Map<number, number>();
   const waits = new Map<number, number>();
   const add = (sums: Map<number, number>, func: number, weight: number) =>
@@ -153,23 +180,30 @@ export function describeSamples(model: Model, origins: readonly number[], steps:
   for (const origin of origins.map((index) => profile.origins[index])) {
     const [first, end] = cellsWithin(profile, origin, steps);
     for (let cell = first; cell < end; cell++) {
-      add(costs, frames.func[nodes.frame[cells.node[cell]]], cells.weight[cell]);
-      if (origin.wait) add(waits, frames.func[origin.wait], cells.weight[cell]);
-      whole += cells.weight[cell];
+      if (!weight[cell]) continue;
+      add(costs, frames.func[nodes.frame[cells.node[cell]]], weight[cell]);
+      if (origin.wait) add(waits, frames.func[origin.wait], weight[cell]);
+      whole += weight[cell];
     }
   }
   const largest = (sums: Map<number, number>, count: number) =>
     [...sums].sort((one, other) => other[1] - one[1]).slice(0, count);
   const rows = [...largest(costs, 3), ...largest(waits, 2)].map(([func, cost]) => {
     const [name] = heading(functions[func], "");
-    return element(
-      "div",
-      { class: "entry" },
-      name,
-      element("span", { class: "share" }, percent(cost, whole)),
-    );
+    return entry([name], model.view.unit === "bytes" ? model.amount(cost) : percent(cost, whole));
   });
   return rows.length ? rows : [element("div", {}, "No samples")];
+}
+
+export function samplesPlot(
+  model: Model,
+  axis: Axis,
+  height: number,
+  origins: readonly number[],
+  matching: Uint8Array | null,
+): Omit<Row, "label"> {
+  const plot = drawSamples(model, axis, height, origins, matching);
+  return { plot, describe: (x) => describeSamples(model, origins, axis.barAt(x)) };
 }
 
 /** A counter's name ends in its unit. */
@@ -207,7 +241,7 @@ export function drawCurves(
   const context = prepare(canvas, axis.width, height);
   const most = highest(curves) || 1;
   const y = (value: number) => height - 1 - (value / most) * (height - 3);
-  const x = (seconds: number) => axis.x(seconds / axis.stepSeconds);
+  const x = (seconds: number) => axis.xAt(seconds);
   context.fillStyle = context.strokeStyle = model.palette().accent;
   context.lineWidth = curves.length > 1 ? 1 : 1.5;
   for (const { points } of curves) {

@@ -58,7 +58,9 @@ def slow_heap():
 
 def child():
     def launch():
-        subprocess.run(["sh", "-c", 'echo culprit $$; exec "$@"', "sh", *PLAN["command"]], check=False)
+        subprocess.run(
+            ["sh", "-c", 'echo culprit $$; exec "$@"', "sh", *PLAN["command"]], check=False
+        )
 
     named(launch)()
 

@@ -1,13 +1,15 @@
 """`top`, in a real terminal and without one."""
 
 import contextlib
+import os
 import re
 import shlex
+import signal
 import subprocess
 
 import pytest
 
-from harness import PATIENCE, Job, started, wait_for
+from harness import PATIENCE, TARGETS, Job, call, started, wait_for
 
 ROW = re.compile(r" *([\d.]+)% +([\d.]+)% +([\d.]+)s +([\d.]+)s  (.*)")
 HOSTILE = "\x1b]0;title\x07\x1b[31m\n函数"
@@ -206,3 +208,52 @@ def test_it_ends_when_nobody_reads(sidelight, one_python):
         top.hear()
         top.stdout.close()
         assert top.wait(PATIENCE) == 0
+
+
+HOLDING = TARGETS / "holding.py"
+SIZE = r" +([\d.]+ \w*B)"
+
+
+def sizes(screen, function):
+    """A function's four figures, and what follows its name."""
+    found = re.search(rf"^{SIZE * 4}  {function} \(holding.py\)(.*)$", screen, re.MULTILINE)
+    return found.groups() if found else ()
+
+
+def test_live_allocations(terminal, sidelight, one_python):
+    hoard = ("0 B", "0 B", "100 MiB", "100 MiB", "")
+    reserve = ("0 B", "0 B", "1.0 GiB", "1.0 GiB", " [1.0 GiB untouched]")
+    process = re.compile(rf"^ +(\d+){SIZE} +1.1 GiB  ", re.MULTILINE)
+
+    def has_settled(screen):
+        shown = sizes(screen, "hoard"), sizes(screen, "reserve")
+        return shown == (hoard, reserve) and process.search(screen)
+
+    terminal.tmux("resize-window", "-x", "200", "-y", "50")
+    job = [one_python.path, "-IS", HOLDING]
+    terminal.run(sidelight, "top", "--alloc-python", "--delay", 0.1, "--", *job)
+    screen = terminal.showing(has_settled)
+    assert "Heap: 1.1 GiB (estimated)" in screen and "150 MiB" not in sizes(screen, "spike")
+    terminal.type("M")
+    terminal.showing("OwnTime")
+    terminal.type("M")
+    terminal.showing("OwnLive")
+    pid = int(process.search(screen)[1])
+    os.kill(pid, signal.SIGUSR1)
+    assert sizes(terminal.showing(f"process {pid} ended"), "hoard")[2:] == hoard[2:]
+
+
+def test_resident_growth(sidelight, one_python):
+    with (
+        Job(one_python, "-IS", HOLDING, "nibble") as job,
+        Job(sidelight, "top", "--memory", "-p", int(job.hear()), "--delay", 0.1) as top,
+    ):
+        wait_for(lambda: re.match(rf" +{job.pid} +1\d\d MiB  ", top.hear()), "the process")
+        job.send_signal(signal.SIGUSR1)
+        gain = wait_for(lambda: sizes(top.hear(), "<module>"), "growth")[3]
+        assert gain != "0 B"
+
+
+def test_alloc_needs_a_command(sidelight):
+    done = call(sidelight, "top", "--alloc", "-p", os.getpid(), status=2)
+    assert "-- COMMAND, or use --memory" in done.stderr

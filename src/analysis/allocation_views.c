@@ -58,8 +58,7 @@ static uint64_t site_key(const struct sample *sample)
     return XXH3_64bits(fields, sizeof fields);
 }
 
-/* What a record does to what is alive, at the end of its duration. */
-static struct allocation_sum change_of(const struct sample *sample)
+struct allocation_sum allocations_change(const struct sample *sample)
 {
     if (sample->flags & SAMPLE_BRIEF)
         return (struct allocation_sum){0};
@@ -105,7 +104,7 @@ void allocation_views_add_sample(struct allocation_views *allocations, uint32_t 
         map_set(&allocations->site_index, key, number);
     }
     struct allocation_sum *sums = allocations->sites.items[number - 1].sums;
-    struct allocation_sum change = change_of(sample);
+    struct allocation_sum change = allocations_change(sample);
     VECTOR_EXTEND(&allocations->courses, (size_t)part + 1);
     if (change.bytes)
         add_change(&allocations->courses.items[part], sample->time + sample->duration,
@@ -164,7 +163,7 @@ static void add_to_peak(void *context, const struct sample *sample)
         return;
     struct allocation_site *site = &allocations->sites.items[number - 1];
     if (sample->time + sample->duration <= allocations->courses.items[site->part].peak_time)
-        allocation_sum_add(&site->sums[ALLOCATIONS_AT_PEAK], change_of(sample));
+        allocation_sum_add(&site->sums[ALLOCATIONS_AT_PEAK], allocations_change(sample));
 }
 
 struct sink allocation_views_peak_sink(struct allocation_views *allocations)

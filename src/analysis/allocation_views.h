@@ -65,6 +65,9 @@ void allocation_views_send(const struct allocation_views *allocations, struct ta
 /* Whether it is one of the records that docs/recording-format.md has under Allocations. */
 bool allocations_is_record(const struct sample *sample);
 
+/* What a record does to what is alive, at the end of its duration. Less wraps around. */
+struct allocation_sum allocations_change(const struct sample *sample);
+
 /* How many allocations a sample stands for. */
 uint64_t allocations_in(const struct sample *sample);
 

@@ -1,4 +1,4 @@
-/* --alloc and its kin, for `run` and `watch`. */
+/* --alloc and its kin, for `run`, `watch` and `top`. */
 #pragma once
 
 #include "cli/command.h"

@@ -52,6 +52,7 @@ cli_sources = files(
   'targets.c',
   'terminal.c',
   'top.c',
+  'top_memory.c',
   'top_screen.c',
   'top_table.c',
   'watch.c',

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/heap.h"
 #include "base/scope.h"
+#include "cli/alloc_options.h"
 #include "cli/arguments.h"
 #include "cli/message.h"
 #include "cli/output.h"
@@ -21,9 +22,12 @@ static const struct terminal_size snapshot_size = {.columns = 4096, .rows = 30};
 
 static const struct option_spec option_delay = {"delay", 0, "SECONDS",
                                                 "Time between updates; 1 by default", NULL};
+static const struct option_spec option_memory = {
+    "memory", 0, NULL, "Show the resident memory that each function gains", NULL};
 
 struct top {
     struct sampling sampling;
+    struct alloc_options alloc;
     uint64_t delay;
     bool full_filenames;
 
@@ -67,6 +71,8 @@ static bool take_key(struct top *top)
         screen->order = (enum top_column)(key - '1');
     else if (key == 'l')
         screen->detail = screen->detail == TOP_LINES ? TOP_FUNCTIONS : TOP_LINES;
+    else if (key == 'm')
+        screen->shows_memory = screen->has_memory && !screen->shows_memory;
     else if (key == 'r')
         top_table_reset(top->table);
     else if (key == '?' || key == 'x')
@@ -113,7 +119,9 @@ static int follow(struct top *top, struct session *session)
     bool signaled = show(top, session);
     if (top->screen.interactive)
         terminal_leave(&top->terminal);
-    if (!session_finish(session, &error) || !session_found_python(session, &error))
+    bool finished = session_finish(session, &error);
+    alloc_folder_deinit(&top->alloc.folder);
+    if (!finished || !session_found_python(session, &error))
         return sampling_failure(&top->sampling, &error);
 
     /* The last figures stay in sight, also after the screen has been given back. */
@@ -161,8 +169,30 @@ static void top_launched(void *top, const struct launch *launch)
         top_with(top, launch);
 }
 
+static void claim_rings(void *top, pid_t job)
+{
+    (void)job;
+    alloc_folder_claim(&((struct top *)top)->alloc.folder);
+}
+
+static bool parse_memory(struct top *top, const struct arguments *arguments, struct error *error)
+{
+    struct sampling *sampling = &top->sampling;
+    if (!alloc_options_parse(&top->alloc, &sampling->recorder, arguments, error))
+        return false;
+    if (top->alloc.is_wanted && !sampling->targets.program)
+        return error_set(error, "top cannot put the library for --alloc into a running job; give "
+                                "-- COMMAND, or use --memory");
+    sampling->recorder.memory = top->alloc.is_wanted || arguments_count(arguments, &option_memory);
+    /* The library follows every child, and a limit is for all of them. */
+    sampling->targets.subprocesses |= sampling->recorder.memory;
+    sampling->recorder.subprocesses |= sampling->recorder.memory;
+    return true;
+}
+
 static void top_deinit(struct top *top)
 {
+    alloc_folder_deinit(&top->alloc.folder);
     sampling_deinit(&top->sampling);
 }
 
@@ -172,6 +202,7 @@ static int run_top(const struct arguments *arguments)
     struct error error;
     double delay = 1;
     if (!sampling_parse(&top.sampling, arguments, &error) ||
+        !parse_memory(&top, arguments, &error) ||
         !arguments_number(arguments, &option_delay, 0.01, 86400, &delay, &error))
         return message_usage(&error);
     int status = sampling_find(&top.sampling);
@@ -183,6 +214,8 @@ static int run_top(const struct arguments *arguments)
                                      .subprocesses = top.sampling.targets.subprocesses ||
                                                      top.sampling.targets.has_workers,
                                      .interactive = terminal_is_available(),
+                                     .has_memory = top.sampling.recorder.memory,
+                                     .shows_memory = top.sampling.recorder.memory,
                                      .order = TOP_OWN_TIME};
     if (!top.sampling.targets.program)
         return top_with(&top, NULL);
@@ -190,30 +223,40 @@ static int run_top(const struct arguments *arguments)
     SCOPED_CLOSE int captured = top.screen.interactive ? output_open_scratch("-", &error) : -1;
     if (top.screen.interactive && captured < 0)
         return message_failure(&error);
-    return launch_run(&(struct launch_options){top.sampling.targets.program, true, captured},
-                      top_launched, &top);
+    struct launch_options options = {top.sampling.targets.program, true, captured};
+    if (alloc_options_prepare(&top.alloc, &top.sampling.recorder, ".")) {
+        alloc_folder_export(&top.alloc.folder);
+        options.before_exec = claim_rings;
+    }
+    return launch_run(&options, top_launched, &top);
 }
 
 const struct command command_top = {
     .name = "top",
-    .summary = "Show a live table of the functions that take the time",
+    .summary = "Show a live table of the functions that take the time or the memory",
     .usage = "[OPTIONS] [TARGET | -- COMMAND]",
     .description =
         "%Own is the time in a function itself since the last update, where 100% is one\n"
         "thread; %Total includes what it calls. OwnTime and TotalTime add up since the\n"
         "start. Keys 1 to 4 sort, L switches to lines, R resets, and Q quits.\n"
         "\n"
+        "--memory shows each process's resident size, and the functions that gained it.\n"
+        "--alloc shows the live allocations of a launched command. M switches to time.\n"
+        "\n"
         "When the output is not a terminal, each update is printed as plain text. On a\n"
         "terminal, a launched command has no input, and its output is shown at the end.\n",
     .examples = "# What the one job in sight is doing now\n"
                 "sidelight top\n"
+                "# What a job's memory is held by, as it runs\n"
+                "sidelight top --alloc -- python job.py\n"
                 "# A snapshot of a job and its workers every ten seconds, into a log\n"
                 "sidelight top -s -p 1234 --delay 10 >> top.log\n",
     .options =
         (const struct option_spec *const[]){
             TARGET_OPTIONS, &option_rate, &option_delay, &option_subprocesses, &option_idle,
             &option_gil, &option_full_filenames, &option_engine, &option_nonblocking,
-            &option_native, &option_kernel, &option_plumbing, &option_type_check, NULL},
+            &option_native, &option_kernel, &option_plumbing, &option_type_check, &option_memory,
+            ALLOC_OPTIONS, NULL},
     .takes_program = true,
     .run = run_top,
 };

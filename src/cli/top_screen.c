@@ -6,23 +6,43 @@
 #include "base/heap.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "formats/wording.h"
 
 enum {
-    HEADER_ROWS = 5
+    HEADER_ROWS = 5,
+    PROCESS_ROWS = 6,
+    SIZE_COLUMNS = 10,
 };
 
-static const char *const help[] = {
-    "",
-    "Keys",
-    "  1  Sort by %Own: time in the function itself, lately",
-    "  2  Sort by %Total: time in it and in what it calls, lately",
-    "  3  Sort by OwnTime: time in the function itself, overall",
-    "  4  Sort by TotalTime: time in it and in what it calls, overall",
+static const struct column {
+    const char *heading, *help;
+} measures[TOP_MEASURES][TOP_COLUMNS] = {
+    [TOP_TIME] = {{"   %Own ", "%Own: time in the function itself, lately"},
+                  {"  %Total", "%Total: time in it and in what it calls, lately"},
+                  {"  OwnTime", "OwnTime: time in the function itself, overall"},
+                  {"  TotalTime", "TotalTime: time in it and in what it calls, overall"}},
+    [TOP_GROWTH] = {{"     Own/s", "Own/s: resident memory gained in the function itself, lately"},
+                    {"   Total/s", "Total/s: gained in it and in what it calls, lately"},
+                    {"   OwnGain", "OwnGain: gained in the function itself, overall"},
+                    {" TotalGain", "TotalGain: gained in it and in what it calls, overall"}},
+    [TOP_HEAP] = {{"     Own/s", "Own/s: allocated by the function itself, lately"},
+                  {"   Total/s", "Total/s: allocated by it and by what it calls, lately"},
+                  {"   OwnLive", "OwnLive: allocated by the function itself, and still alive"},
+                  {" TotalLive", "TotalLive: allocated by it and what it calls, and still alive"}},
+};
+
+static const char *const other_keys[] = {
     "  L  Switch between functions and lines",
+    "  M  Switch between time and memory, with --memory or --alloc",
     "  R  Reset the figures",
     "  X  Leave this help",
     "  Q  Quit",
 };
+
+static enum top_measure measure_of(const struct top_screen *screen, const struct top_table *table)
+{
+    return screen->shows_memory ? table->memory_measure : TOP_TIME;
+}
 
 static void add_line(struct buffer *out, const char *text, size_t columns)
 {
@@ -33,6 +53,26 @@ static void add_line(struct buffer *out, const char *text, size_t columns)
 static double percent(uint64_t count, const struct top_table *table)
 {
     return table->recent.ticks ? 100.0 * (double)count / (double)table->recent.ticks : 0;
+}
+
+static void add_memory(struct buffer *line, const struct top_table *table)
+{
+    int64_t resident = 0;
+    VECTOR_EACH (process, &table->memory.processes)
+        resident += MAX(process->resident, 0);
+    buffer_add_string(line, "Resident: ");
+    top_memory_add_size(line, 0, resident);
+    if (table->memory_measure == TOP_HEAP) {
+        buffer_add_string(line, ", Heap: ");
+        wording_add_bytes(line, table->heap);
+        buffer_add_string(line, table->is_estimate ? " (estimated)" : "");
+    }
+    if (table->memory.limit > 0) {
+        buffer_add_string(line, ", Container: ");
+        top_memory_add_size(line, 0, table->memory.held);
+        buffer_add_string(line, " of ");
+        top_memory_add_size(line, 0, table->memory.limit);
+    }
 }
 
 static void draw_header(const struct top_screen *screen, const struct top_table *table,
@@ -60,18 +100,20 @@ static void draw_header(const struct top_screen *screen, const struct top_table 
     add_line(out, line.data, columns);
 
     buffer_truncate(&line, 0);
-    buffer_format(&line, "GIL: %.2f%%, Active: %.2f%%, Threads: %zu",
-                  percent(table->recent.gil, table), percent(table->recent.running, table),
-                  table->threads);
+    if (screen->shows_memory)
+        add_memory(&line, table);
+    else
+        buffer_format(&line, "GIL: %.2f%%, Active: %.2f%%, Threads: %zu",
+                      percent(table->recent.gil, table), percent(table->recent.running, table),
+                      table->threads);
     if (screen->subprocesses || table->processes > 1)
         buffer_format(&line, ", Processes %zu", table->processes);
     add_line(out, line.data, columns);
 }
 
-static void draw_headings(const struct top_screen *screen, size_t columns, struct buffer *out)
+static void draw_headings(const struct top_screen *screen, enum top_measure measure, size_t columns,
+                          struct buffer *out)
 {
-    static const char *const headings[TOP_COLUMNS + 1] = {"   %Own ", "  %Total", "  OwnTime",
-                                                          "  TotalTime"};
     const char *last =
         screen->detail == TOP_LINES ? "  Function (filename:line)" : "  Function (filename)";
     size_t used = 0;
@@ -81,7 +123,8 @@ static void draw_headings(const struct top_screen *screen, size_t columns, struc
             buffer_add_string(out, i == screen->order
                                        ? TERMINAL_PLAIN TERMINAL_BOLD TERMINAL_UNDERLINE
                                        : TERMINAL_PLAIN TERMINAL_REVERSE);
-        used += text_add_fitted(out, i < TOP_COLUMNS ? headings[i] : last, columns - used);
+        used += text_add_fitted(out, i < TOP_COLUMNS ? measures[measure][i].heading : last,
+                                columns - used);
     }
     if (screen->interactive)
         buffer_format(out, "%*s" TERMINAL_PLAIN, (int)(columns - used), "");
@@ -115,13 +158,30 @@ static void add_time(struct buffer *line, int width, uint64_t nanoseconds)
                   seconds);
 }
 
+static void add_times(struct buffer *line, const struct top_row *row, const struct top_table *table)
+{
+    buffer_format(line, "%6.2f%% %7.2f%%", percent(row->recent.own, table),
+                  percent(row->recent.total, table));
+    add_time(line, 9, row->overall.own * table->interval);
+    add_time(line, 11, row->overall.total * table->interval);
+}
+
+static void add_sizes(struct buffer *line, const struct top_row *row, const struct top_table *table)
+{
+    double seconds = clock_seconds(MAX(table->recent.ticks * table->interval, 1));
+    for (size_t column = 0; column < TOP_COLUMNS; column++) {
+        double size = (double)cell(row, column) / (column < TOP_OWN_TIME ? seconds : 1);
+        top_memory_add_size(line, SIZE_COLUMNS, (int64_t)MIN(size, 0x1p62));
+    }
+}
+
 /* Returns how many it drew. */
 static size_t draw_rows(const struct top_screen *screen, const struct top_table *table,
                         struct terminal_size room, struct buffer *out)
 {
     VECTOR(const struct top_row *) sorted = {0};
-    VECTOR_EACH (row, &table->details[screen->detail].rows)
-        if (row->overall.total)
+    VECTOR_EACH (row, &table->details[measure_of(screen, table)][screen->detail].rows)
+        if (row->overall.total || row->recent.total)
             VECTOR_PUSH(&sorted, row);
     enum top_column order = screen->order;
     if (sorted.count)
@@ -132,25 +192,45 @@ static size_t draw_rows(const struct top_screen *screen, const struct top_table 
     for (size_t i = 0; i < count; i++) {
         const struct top_row *row = sorted.items[i];
         buffer_truncate(&line, 0);
-        buffer_format(&line, "%6.2f%% %7.2f%%", percent(row->recent.own, table),
-                      percent(row->recent.total, table));
-        add_time(&line, 9, row->overall.own * table->interval);
-        add_time(&line, 11, row->overall.total * table->interval);
+        (screen->shows_memory ? add_sizes : add_times)(&line, row, table);
         buffer_format(&line, "  %s", row->text);
+        if (row->untouched) {
+            buffer_add_string(&line, " [");
+            wording_add_bytes(&line, row->untouched);
+            buffer_add_string(&line, " untouched]");
+        }
         add_line(out, line.data, room.columns);
     }
     VECTOR_DEINIT(&sorted);
     return count;
 }
 
+static void draw_help(enum top_measure measure, size_t columns, struct buffer *out)
+{
+    add_line(out, "", columns);
+    add_line(out, "Keys", columns);
+    for (size_t i = 0; i < TOP_COLUMNS; i++) {
+        SCOPED_FREE char *line = heap_format("  %zu  Sort by %s", i + 1, measures[measure][i].help);
+        add_line(out, line, columns);
+    }
+    for (size_t i = 0; i < ARRAY_LENGTH(other_keys); i++)
+        add_line(out, other_keys[i], columns);
+}
+
 void top_screen_draw(const struct top_screen *screen, struct top_table *table,
                      struct terminal_size size, struct buffer *out)
 {
-    size_t footer_rows = !screen->interactive ? 0 : screen->shows_help ? ARRAY_LENGTH(help) : 1;
+    size_t help_rows = 2 + TOP_COLUMNS + ARRAY_LENGTH(other_keys);
+    size_t footer_rows = !screen->interactive ? 0 : screen->shows_help ? help_rows : 1;
     size_t room = size.rows - MIN(size.rows, HEADER_ROWS + footer_rows);
     pthread_mutex_lock(&table->lock);
+    enum top_measure measure = measure_of(screen, table);
     draw_header(screen, table, size.columns, out);
-    draw_headings(screen, size.columns, out);
+    if (screen->shows_memory)
+        room -=
+            top_memory_draw(&table->memory, measure == TOP_HEAP,
+                            (struct terminal_size){size.columns, MIN(room / 3, PROCESS_ROWS)}, out);
+    draw_headings(screen, measure, size.columns, out);
     size_t drawn = draw_rows(screen, table, (struct terminal_size){size.columns, room}, out);
     pthread_mutex_unlock(&table->lock);
     if (!screen->interactive)
@@ -158,8 +238,14 @@ void top_screen_draw(const struct top_screen *screen, struct top_table *table,
 
     for (; drawn < room; drawn++)
         buffer_add_byte(out, '\n');
-    if (!screen->shows_help)
-        add_line(out, "Press Q to quit, 1-4 to sort, L for lines, or ? for help.", size.columns);
-    for (size_t i = 0; screen->shows_help && i < ARRAY_LENGTH(help); i++)
-        add_line(out, help[i], size.columns);
+    if (screen->shows_help) {
+        draw_help(measure, size.columns, out);
+        return;
+    }
+    SCOPED_FREE char *keys =
+        heap_format("Press Q to quit, 1-4 to sort, L for lines, %sor ? for help.",
+                    !screen->has_memory    ? ""
+                    : screen->shows_memory ? "M for time, "
+                                           : "M for memory, ");
+    add_line(out, keys, size.columns);
 }

@@ -17,6 +17,7 @@ struct top_screen {
     bool subprocesses;
     bool interactive; /* With emphasis, and a line about the keys. */
     bool shows_help;
+    bool has_memory, shows_memory;
     enum top_column order;
     enum top_detail detail;
 };

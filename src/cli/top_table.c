@@ -1,27 +1,40 @@
 #include "cli/top_table.h"
 
+#include "analysis/aggregate.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "formats/frame_text.h"
+
+enum {
+    ROW_SETS = TOP_MEASURES * TOP_DETAILS
+};
+
+static struct top_rows *rows_at(struct top_table *table, size_t index)
+{
+    return &table->details[index / TOP_DETAILS][index % TOP_DETAILS];
+}
 
 void top_table_init(struct top_table *table, const struct recorder *recorder, struct view view,
                     bool full_filenames)
 {
     *table = (struct top_table){.lock = PTHREAD_MUTEX_INITIALIZER,
                                 .recorder = recorder,
+                                .memory_measure = TOP_GROWTH,
                                 .view = view,
                                 .full_filenames = full_filenames};
-    for (size_t i = 0; i < TOP_DETAILS; i++)
-        tables_init(&table->details[i].texts);
+    for (size_t i = 0; i < ROW_SETS; i++)
+        tables_init(&rows_at(table, i)->texts);
 }
 
 void top_table_deinit(struct top_table *table)
 {
-    for (size_t i = 0; i < TOP_DETAILS; i++) {
-        VECTOR_DEINIT(&table->details[i].rows);
-        VECTOR_DEINIT(&table->details[i].by_frame);
-        tables_deinit(&table->details[i].texts);
+    for (size_t i = 0; i < ROW_SETS; i++) {
+        struct top_rows *rows = rows_at(table, i);
+        VECTOR_DEINIT(&rows->rows);
+        VECTOR_DEINIT(&rows->by_frame);
+        tables_deinit(&rows->texts);
     }
+    top_memory_deinit(&table->memory);
 }
 
 /* Native code has its library, even where its source is known, and the kernel's has perf's mark. */
@@ -43,13 +56,17 @@ static void add_row_text(struct buffer *text, const struct top_table *table, fra
         buffer_format(text, " in %s", library);
 }
 
-static struct top_row *row_for(struct top_table *table, enum top_detail detail, frame_id frame)
+static struct top_row *row_for(struct top_table *table, enum top_measure measure,
+                               enum top_detail detail, frame_id frame)
 {
-    struct top_rows *rows = &table->details[detail];
+    struct top_rows *rows = &table->details[measure][detail];
     VECTOR_EXTEND(&rows->by_frame, (size_t)frame + 1);
     if (!rows->by_frame.items[frame]) {
         SCOPED(buffer_deinit) struct buffer text = {0};
-        add_row_text(&text, table, frame, detail == TOP_LINES ? LINES_EXACT : LINES_NONE);
+        if (frame)
+            add_row_text(&text, table, frame, detail == TOP_LINES ? LINES_EXACT : LINES_NONE);
+        else
+            buffer_add_string(&text, FRAME_NONE_NAME);
         string_id id = rows->by_frame.items[frame] =
             tables_add_bytes(&rows->texts, text.data, text.length);
         VECTOR_EXTEND(&rows->rows, (size_t)id + 1);
@@ -58,37 +75,96 @@ static struct top_row *row_for(struct top_table *table, enum top_detail detail, 
     return &rows->rows.items[rows->by_frame.items[frame]];
 }
 
-static void count_stack(struct top_table *table, const struct sample *sample)
+/* What a sample adds to the fields of a row. */
+struct amounts {
+    uint64_t gathering, change, untouched;
+    bool is_departure;
+};
+
+static void count_frame(struct top_table *table, enum top_measure measure, frame_id frame,
+                        bool is_leaf, struct amounts amounts)
+{
+    for (size_t detail = 0; detail < TOP_DETAILS; detail++) {
+        struct top_row *row = row_for(table, measure, (enum top_detail)detail, frame);
+        struct top_change *change = amounts.is_departure ? &row->departure : &row->change;
+        if (is_leaf) {
+            row->gathering.own += amounts.gathering;
+            change->own += amounts.change;
+            change->untouched += amounts.untouched;
+        }
+        /* A function that recurses is in the sample once. */
+        if (row->last_sample != table->samples) {
+            row->gathering.total += amounts.gathering;
+            change->total += amounts.change;
+        }
+        row->last_sample = table->samples;
+    }
+}
+
+static void count_stack(struct top_table *table, enum top_measure measure, stack_id leaf,
+                        struct amounts amounts)
 {
     const struct stack_node *nodes = table->recorder->tables.stacks.items;
     table->samples++;
-    for (stack_id stack = sample->stack; stack; stack = nodes[stack].parent) {
-        for (size_t detail = 0; detail < TOP_DETAILS; detail++) {
-            struct top_row *row = row_for(table, (enum top_detail)detail, nodes[stack].frame);
-            row->gathering.own += stack == sample->stack ? sample->count : 0;
-            /* A function that recurses is in the sample once. */
-            row->gathering.total += row->last_sample == table->samples ? 0 : sample->count;
-            row->last_sample = table->samples;
-        }
-    }
+    if (!leaf && measure != TOP_TIME)
+        count_frame(table, measure, 0, true, amounts);
+    for (stack_id stack = leaf; stack; stack = nodes[stack].parent)
+        count_frame(table, measure, nodes[stack].frame, stack == leaf, amounts);
+}
+
+static void count_allocations(struct top_table *table, const struct sample *sample)
+{
+    struct allocation_sum change = allocations_change(sample);
+    uint64_t made = sample->metric == METRIC_ALLOCATED ? sample->weight : 0;
+    table->memory_measure = TOP_HEAP;
+    table->is_estimate |= (sample->flags & SAMPLE_ESTIMATED) != 0;
+    table->open_heap += change.bytes;
+    table->departed_heap += sample->flags & SAMPLE_AT_END ? -change.bytes : 0;
+    count_stack(
+        table, TOP_HEAP, sample->stack,
+        (struct amounts){made, change.bytes, change.untouched, sample->flags & SAMPLE_AT_END});
 }
 
 static void take_sample(void *context, const struct sample *sample)
 {
     struct top_table *table = context;
     pthread_mutex_lock(&table->lock);
-    table->gathering.running += sample->flags & SAMPLE_RUNNING ? sample->count : 0;
-    table->gathering.gil += sample->flags & SAMPLE_GIL ? sample->count : 0;
-    if (view_accepts(table->view, sample->flags))
-        count_stack(table, sample);
+    if (allocations_is_record(sample)) {
+        count_allocations(table, sample);
+    } else if (sample->metric == METRIC_GROWTH) {
+        count_stack(table, TOP_GROWTH, sample->stack,
+                    (struct amounts){sample->weight, sample->weight});
+    } else {
+        table->gathering.running += sample->flags & SAMPLE_RUNNING ? sample->count : 0;
+        table->gathering.gil += sample->flags & SAMPLE_GIL ? sample->count : 0;
+        if (view_accepts(table->view, sample->flags))
+            count_stack(table, TOP_TIME, sample->stack,
+                        (struct amounts){sample->count, sample->count});
+    }
+    pthread_mutex_unlock(&table->lock);
+}
+
+static void take_counter(void *context, const struct counter *counter)
+{
+    struct top_table *table = context;
+    pthread_mutex_lock(&table->lock);
+    top_memory_add_counter(&table->memory, &table->recorder->tables, counter);
+    pthread_mutex_unlock(&table->lock);
+}
+
+static void take_event(void *context, const struct event *event)
+{
+    struct top_table *table = context;
+    pthread_mutex_lock(&table->lock);
+    top_memory_add_event(&table->memory, &table->recorder->tables, event);
     pthread_mutex_unlock(&table->lock);
 }
 
 static void forget_frames(void *context)
 {
     struct top_table *table = context;
-    for (size_t i = 0; i < TOP_DETAILS; i++)
-        table->details[i].by_frame.count = 0;
+    for (size_t i = 0; i < ROW_SETS; i++)
+        rows_at(table, i)->by_frame.count = 0;
 }
 
 static void count_threads(struct top_table *table)
@@ -107,13 +183,22 @@ static void count_threads(struct top_table *table)
     }
 }
 
-static void roll_rows(struct top_rows *rows)
+static void apply(struct top_row *row, struct top_change *change)
+{
+    row->overall.own += change->own;
+    row->overall.total += change->total;
+    row->untouched += change->untouched;
+    *change = (struct top_change){0};
+}
+
+static void roll_rows(struct top_rows *rows, bool with_departures)
 {
     VECTOR_EACH (row, &rows->rows) {
         row->recent = row->gathering;
-        row->overall.own += row->gathering.own;
-        row->overall.total += row->gathering.total;
         row->gathering = (struct top_count){0};
+        apply(row, &row->change);
+        if (with_departures)
+            apply(row, &row->departure);
     }
 }
 
@@ -127,11 +212,16 @@ static bool end_window(void *context, struct error *error)
     table->counted_ticks = journal->written_ticks;
     table->lost = journal->lost;
     table->interval = journal->interval;
-    if (!family_has_ended(&table->recorder->family))
+    if (!family_has_ended(&table->recorder->family)) {
         count_threads(table);
+        top_memory_tidy(&table->memory);
+    }
     if (table->gathering.ticks) {
-        for (size_t i = 0; i < TOP_DETAILS; i++)
-            roll_rows(&table->details[i]);
+        /* What the last processes had at their end stays in sight. */
+        for (size_t i = 0; i < ROW_SETS; i++)
+            roll_rows(rows_at(table, i), table->open_heap);
+        table->departed_heap = table->open_heap ? 0 : table->departed_heap;
+        table->heap = table->open_heap + table->departed_heap;
         table->recent = table->gathering;
         table->ticks += table->gathering.ticks;
         table->gathering = (struct top_window){0};
@@ -144,15 +234,16 @@ static bool end_window(void *context, struct error *error)
 struct recorder_output top_table_output(struct top_table *table, uint64_t window)
 {
     return (struct recorder_output){
-        {.context = table, .sample = take_sample}, end_window, forget_frames, window};
+        {table, take_sample, take_counter, take_event}, end_window, forget_frames, window};
 }
 
 void top_table_reset(struct top_table *table)
 {
     pthread_mutex_lock(&table->lock);
-    for (size_t i = 0; i < TOP_DETAILS; i++)
-        VECTOR_EACH (row, &table->details[i].rows)
-            row->recent = row->overall = (struct top_count){0};
+    for (size_t measure = 0; measure < TOP_HEAP; measure++)
+        for (size_t i = 0; i < TOP_DETAILS; i++)
+            VECTOR_EACH (row, &table->details[measure][i].rows)
+                row->recent = row->overall = (struct top_count){0};
     table->ticks = 0;
     pthread_mutex_unlock(&table->lock);
 }

@@ -4,6 +4,7 @@
 #include <pthread.h>
 
 #include "analysis/view.h"
+#include "cli/top_memory.h"
 #include "recorder/recorder.h"
 
 enum top_detail {
@@ -12,9 +13,21 @@ enum top_detail {
     TOP_DETAILS,
 };
 
-/* Samples with it as the leaf, and with it anywhere in the stack. */
+enum top_measure {
+    TOP_TIME,
+    TOP_GROWTH,
+    TOP_HEAP, /* `recent` is what was allocated, and `overall` what is alive. */
+    TOP_MEASURES,
+};
+
+/* Samples or bytes with it as the leaf, and with it anywhere in the stack. */
 struct top_count {
     uint64_t own, total;
+};
+
+/* What is yet to be added to `overall` and `untouched`. These wrap around for less. */
+struct top_change {
+    uint64_t own, total, untouched;
 };
 
 struct top_row {
@@ -22,6 +35,9 @@ struct top_row {
     struct top_count recent;  /* In the last whole window. */
     struct top_count overall; /* Up to the end of that window. */
     struct top_count gathering;
+    uint64_t untouched;          /* Of its own heap. */
+    struct top_change change;    /* In the open window. */
+    struct top_change departure; /* What has gone with processes that ended. */
     uint64_t last_sample;
 };
 
@@ -37,7 +53,11 @@ struct top_rows {
 
 struct top_table {
     pthread_mutex_t lock;
-    struct top_rows details[TOP_DETAILS];
+    struct top_rows details[TOP_MEASURES][TOP_DETAILS];
+    struct top_memory memory;
+    enum top_measure memory_measure; /* The heap once allocations have come, else growth. */
+    uint64_t heap;
+    bool is_estimate;
     struct top_window recent;
     uint64_t windows; /* How many have ended. */
     uint64_t ticks, lost, interval;
@@ -49,6 +69,7 @@ struct top_table {
     bool full_filenames;
     struct top_window gathering;
     uint64_t samples, counted_ticks;
+    uint64_t open_heap, departed_heap;
 };
 
 void top_table_init(struct top_table *table, const struct recorder *recorder, struct view view,
@@ -58,5 +79,5 @@ void top_table_deinit(struct top_table *table);
 /* For the recorder. Each flush ends a window. */
 struct recorder_output top_table_output(struct top_table *table, uint64_t window);
 
-/* Starts the overall figures again. It takes the lock itself. */
+/* Starts the overall figures again, but for the heap's. It takes the lock itself. */
 void top_table_reset(struct top_table *table);

@@ -75,6 +75,7 @@ static void carry(struct carrier *carrier, struct oom_case *it)
     carry_text(carrier, "growth_stack", &it->growth_stack);
     carry_number(carrier, "growth_is_python", &it->growth_is_python, 0);
     carry_number(carrier, "growth_bytes", &it->growth_bytes, NOT_MEASURED);
+    carry_number(carrier, "allocations_estimated", &it->are_estimated, 0);
     carry_number(carrier, "peers", &it->peers, 0);
     carry_number(carrier, "peer_bytes", &it->peer_bytes, 0);
     carry_number(carrier, "copied_bytes", &it->copied, 0);
@@ -93,6 +94,12 @@ static void carry(struct carrier *carrier, struct oom_case *it)
         snprintf(prefix, sizeof prefix, "file.%d.", i);
         carry_text(carrier, "path", &it->files[i].path);
         carry_number(carrier, "bytes", &it->files[i].bytes, 0);
+    }
+    for (int i = 0; i < OOM_CASE_ALLOCATIONS; i++) {
+        snprintf(prefix, sizeof prefix, "allocations.%d.", i);
+        carry_text(carrier, "stack", &it->allocations[i].stack);
+        carry_number(carrier, "bytes", &it->allocations[i].bytes, 0);
+        carry_number(carrier, "untouched_bytes", &it->allocations[i].untouched, 0);
     }
     carrier->prefix = "";
 }
@@ -123,5 +130,7 @@ const char *oom_case_stack(const struct oom_case *it)
 {
     if (it->growth_stack && (it->growth_is_python || !it->origin))
         return it->growth_stack;
-    return it->origin ? it->origin : it->culprit.stack;
+    if (it->origin)
+        return it->origin;
+    return it->allocations[0].stack ? it->allocations[0].stack : it->culprit.stack;
 }

@@ -9,6 +9,7 @@
 enum {
     OOM_CASE_FILES = 5,
     OOM_CASE_HOLDERS = 4,
+    OOM_CASE_ALLOCATIONS = 3,
 };
 
 #define CAUSE_HEAP "heap"
@@ -70,6 +71,13 @@ struct oom_case {
     const char *growth_stack; /* Where the most of what it gained lately was touched. */
     int64_t growth_bytes;     /* All that this stack holds. */
     int64_t growth_is_python;
+
+    /* With --alloc: the stacks that have the most of the culprit's live allocations. */
+    struct oom_allocations {
+        const char *stack;
+        int64_t bytes, untouched;
+    } allocations[OOM_CASE_ALLOCATIONS];
+    int64_t are_estimated;
 
     const char *folder; /* The tmpfs that holds the largest file. */
     struct oom_file {

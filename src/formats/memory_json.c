@@ -54,6 +54,20 @@ static void write_lists(struct json_writer *json, const struct oom_case *it)
     json_end_array(json);
 }
 
+static void write_allocations(struct json_writer *json, const struct oom_case *it)
+{
+    json_begin_array(json_key(json, "allocations"));
+    for (size_t i = 0; i < OOM_CASE_ALLOCATIONS && it->allocations[i].stack; i++) {
+        json_begin_object(json);
+        write_number(json, "bytes", it->allocations[i].bytes);
+        write_number(json, "untouched_bytes", it->allocations[i].untouched);
+        json_boolean(json_key(json, "estimated"), it->are_estimated);
+        write_stack(json, "stack", it->allocations[i].stack);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
 static void write_kill(struct json_writer *json, const struct tables *tables,
                        const struct oom_case *it)
 {
@@ -81,6 +95,7 @@ static void write_kill(struct json_writer *json, const struct tables *tables,
     write_stack(json, "culprit_stack", it->culprit.stack);
     write_levels(json, "levels", it->levels);
     write_lists(json, it);
+    write_allocations(json, it);
     json_end_object(json);
 }
 

@@ -156,6 +156,16 @@ static void add_culprit(struct buffer *out, const char *before, const struct oom
         add_place(out, it->is_awaited ? ", awaited in " : ", started from ", it->origin);
 }
 
+static void add_live_size(struct buffer *out, const struct oom_case *it,
+                          const struct oom_allocations *live)
+{
+    add_bytes(out, it->are_estimated ? "an estimated " : "", live->bytes);
+    if (live->untouched > live->bytes / 100) {
+        add_bytes(out, " (", live->untouched);
+        buffer_add_string(out, " untouched)");
+    }
+}
+
 static void add_heap(struct buffer *out, const struct oom_case *it, bool is_kill)
 {
     const char *was = is_kill ? "was" : "is";
@@ -168,6 +178,12 @@ static void add_heap(struct buffer *out, const struct oom_case *it, bool is_kill
                                                       : ", which grew last in ",
                   it->growth_stack);
     buffer_add_byte(out, '.');
+    if (it->allocations[0].stack) {
+        buffer_add_string(out, " Of its live allocations, ");
+        add_live_size(out, it, &it->allocations[0]);
+        add_place(out, " came from ", it->allocations[0].stack);
+        buffer_add_byte(out, '.');
+    }
     const struct oom_party *largest = &it->holders[0];
     if (largest->pid >= 0 && largest->pid != it->culprit.pid &&
         largest->bytes - it->peer_bytes > it->culprit.bytes) {
@@ -312,6 +328,12 @@ void verdict_add_details(struct buffer *out, const struct oom_case *it)
             add_bytes(out, " by ", it->growth_bytes);
         buffer_add_string(out, " in");
         add_stack(out, it->growth_stack);
+    }
+    for (size_t i = 0; i < OOM_CASE_ALLOCATIONS && it->allocations[i].stack; i++) {
+        buffer_format(out, "  Pid %" PRId64 " holds ", it->culprit.pid);
+        add_live_size(out, it, &it->allocations[i]);
+        add_place(out, " allocated in ", it->allocations[i].stack);
+        buffer_add_byte(out, '\n');
     }
     if (it->origin) {
         buffer_format(out, "  Pid %" PRId64 " was %s", it->culprit.pid,

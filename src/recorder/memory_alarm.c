@@ -1,10 +1,12 @@
 #include "recorder/memory_alarm.h"
 
+#include "analysis/aggregate.h"
 #include "base/clock.h"
 #include "base/scope.h"
 #include "formats/verdict.h"
 #include "memory/blame.h"
 #include "memory/sharing.h"
+#include "memory/stack_text.h"
 
 #define VICTIM_PATIENCE (250 * MILLISECOND)
 #define RELEASE_TIME (300 * MILLISECOND) /* For a victim's memory to come back. */
@@ -13,6 +15,7 @@
 
 enum {
     TELLING_LIMIT = 5,
+    LEAST_ALLOCATION_SHARE = 20, /* Of a culprit's heap. Less would point the wrong way. */
     KILLS_AT_ONCE = 16,
     EVENT_BURST = 200,
     EVENTS_A_SECOND = 4,
@@ -41,11 +44,32 @@ static void write_log(struct memory_alarm *alarm, const char *shortage)
         alarm->log.path = NULL;
 }
 
+/* The texts belong to the journal's tables. */
+static void add_live_allocations(const struct memory_alarm *alarm, struct oom_case *it)
+{
+    struct tables *tables = alarm->journal->tables;
+    struct ledger_holdings holdings;
+    if (!alarm->ledger || strcmp(it->cause, CAUSE_HEAP) != 0 ||
+        !ledger_find_holdings(alarm->ledger, (pid_t)it->culprit.pid, &holdings))
+        return;
+    for (size_t i = 0; i < MIN(holdings.count, OOM_CASE_ALLOCATIONS); i++) {
+        struct ledger_holding live = holdings.largest[i];
+        if ((int64_t)(live.bytes - live.untouched) < it->culprit.bytes / LEAST_ALLOCATION_SHARE)
+            break;
+        SCOPED_FREE char *text = stack_text(tables, live.stack);
+        string_id kept = tables_add_string(tables, text ? text : FRAME_NONE_NAME);
+        it->allocations[i] = (struct oom_allocations){tables_string(tables, kept),
+                                                      (int64_t)live.bytes, (int64_t)live.untouched};
+        it->are_estimated = holdings.estimated;
+    }
+}
+
 static void announce(struct memory_alarm *alarm, struct oom_case it, bool is_kill, bool tells,
                      uint64_t time)
 {
     struct journal *journal = alarm->journal;
     it.time = time - journal->start;
+    add_live_allocations(alarm, &it);
     journal_event(journal, time, journal->labels, is_kill ? EVENT_OOM_KILL : EVENT_MEMORY_LOW,
                   oom_case_attributes(&it, journal->tables));
     SCOPED(buffer_deinit) struct buffer text = {0};

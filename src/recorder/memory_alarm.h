@@ -3,6 +3,7 @@
 #pragma once
 
 #include "memory/budget.h"
+#include "memory/ledger.h"
 #include "memory/termination_log.h"
 #include "recorder/phases.h"
 
@@ -10,6 +11,7 @@ struct memory_alarm {
     struct budget *budget;
     struct journal *journal;
     const struct phase_tracker *phases;
+    struct ledger *ledger;      /* NULL without --alloc. */
     struct termination_log log; /* Its path may be NULL. */
     /* Gets the records to the disk, and shows `verdict` if that is not NULL. */
     void (*publish)(void *context, const char *verdict);

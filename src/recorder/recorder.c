@@ -338,14 +338,15 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
             sources_init(&recorder->sources, &recorder->journal, &recorder->family, output.sink);
     journal_init(&recorder->journal, &recorder->tables, output.sink, options->heading, interval);
     journal_begin_segment(&recorder->journal, &recorder->family);
+    allocations_init(&recorder->allocations, options->allocations, &recorder->journal,
+                     &recorder->family);
     if (options->memory)
         memory_watch_init(&recorder->memory, &recorder->journal, &recorder->family,
-                          (struct memory_alarm){.phases = &recorder->phases,
+                          (struct memory_alarm){.ledger = recorder->allocations.setting.ledger,
+                                                .phases = &recorder->phases,
                                                 .log = {options->termination_log},
                                                 .publish = publish,
                                                 .context = recorder});
-    allocations_init(&recorder->allocations, options->allocations, &recorder->journal,
-                     &recorder->family);
     note_engines(recorder, clock_now());
     enum recorder_end end =
         flush(recorder, error) ? sample(recorder, &sampler, error) : RECORDER_FAILED;

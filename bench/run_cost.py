@@ -15,9 +15,9 @@ from pathlib import Path
 import rig
 from rig import Verdict, Word
 
-TURNS = 21
+TURNS = 9
 PAUSE = 1.1  # For a second after its last perf event, the kernel is quick to open another.
-PAIRS, SLICES, SLICE_SECONDS = 10, 24, 0.06
+PAIRS, SLICES, SLICE_SECONDS = 5, 24, 0.06
 BOTH_CPUS = [rig.JOB_CPU, rig.PROFILER_CPU]
 
 

@@ -106,3 +106,25 @@ def test_a_size_that_will_not_do(sidelight, tmp_path, size):
 def test_the_ways_to_write_a_size(sidelight, tmp_path, size):
     call(sidelight, "run", "--max-size", size, "-o", tmp_path, "--", "true")
     assert slr.read(tmp_path).events_of("outcome")
+
+
+def test_the_views_of_allocations_survive(sidelight, one_python, tmp_path):
+    before = "def spike(): return len(b's' * 70_000_000)\ndef leak(): return b'l' * 9_000_000\n"
+    code = f"{before}kept = leak()\nspike()\n{RESTLESS}os._exit(0)"
+    options = [*OPTIONS, "--alloc", "-o", tmp_path]
+    with Job(sidelight, "run", *options, "--", one_python, "-S", "-c", code) as run:
+        run.hear()
+        run.tell()
+        # The second takes in the digest of the first.
+        for _ in range(2):
+            await_compaction(tmp_path / "profile.slr")
+        run.tell()
+        assert run.wait(PATIENCE) == 0
+
+    def megabytes(view, function):
+        lines = call(sidelight, "report", tmp_path, "-f", "raw", "--view", view).stdout.splitlines()
+        return sum(int(it.split()[-1]) for it in lines if f";{function} (" in it) // 10**6
+
+    found = [[megabytes(view, it) for it in ("spike", "leak")] for view in ("peak", "leaks")]
+    assert found == [[70, 9], [0, 9]]
+    assert megabytes("allocated", "spike") == 70

@@ -57,9 +57,15 @@ def show(sidelight, launched, tmp_path):
     return open_report
 
 
+def settled_box(page, selector):
+    """A change of layout is drawn in the next frame, which would hide a tooltip shown before it."""
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    return page.locator(selector).first.bounding_box()
+
+
 def point(page, across, row, graph="#flames"):
     """A negative row counts from the bottom."""
-    box = page.locator(f"{graph} canvas").bounding_box()
+    box = settled_box(page, f"{graph} canvas")
     top = box["y"] + (box["height"] if row < 0 else 0)
     return box["x"] + across * box["width"], top + (row + 0.5) * ROW_HEIGHT
 
@@ -98,7 +104,7 @@ def table(page):
 
 
 def at(page, across, selector=".pinned .plot"):
-    box = page.locator(selector).first.bounding_box()
+    box = settled_box(page, selector)
     return box["x"] + across * box["width"], box["y"] + box["height"] / 2
 
 

@@ -1,5 +1,6 @@
 """The views of allocations in the HTML report, in Chromium, held against `report -f raw`."""
 
+import functools
 import random
 from collections import Counter
 
@@ -9,7 +10,7 @@ from playwright.sync_api import expect
 import reports
 import slr
 from report_page import at, box_at, drag, expect_painted, rows_of
-from reports import FIT, HOST, JOB, LOAD, MAIN, MODULE
+from reports import FIT, HOST, JOB, LOAD, MAIN, MODULE, TICK
 from slr import MILLISECOND, SECOND
 
 pytestmark = pytest.mark.parallel
@@ -93,7 +94,7 @@ def test_dragging_shows_what_was_allocated_then_and_is_still_alive(show):
 
 def test_the_heap_lies_beside_the_resident_size_and_estimates_are_marked(show):
     with show(heap_job(estimated=True), "--view", "peak") as page:
-        text = "~400 MiB alive at the peak (3.00 s), ~103 allocations, estimated from samples"
+        text = "~400 MiB (estimated) alive at the peak (3.00 s), ~103 allocations"
         expect(page.locator("#scope")).to_have_text(text)
         expect(page.locator(".heap .entry")).to_have_text(["Heap~400 MiB", "Resident420 MiB"])
         page.mouse.move(*at(page, 0.75, ".heap .plot"))
@@ -121,6 +122,7 @@ def churn(seed, length):
 
 
 @pytest.mark.parametrize("length", [10 * SECOND, 86400 * SECOND], ids=["short", "coarsened"])
+@pytest.mark.sanitized
 def test_the_page_agrees_with_the_other_formats(sidelight, show, tmp_path, length):
     folder = tmp_path / "merge"
     folder.mkdir()
@@ -136,6 +138,26 @@ def test_the_page_agrees_with_the_other_formats(sidelight, show, tmp_path, lengt
             for stack, size in reports.parse_raw(raw.stdout).items():
                 expected[stack.rpartition(";")[2]] += size // 1024
             page.goto(f"{page.url.partition('#')[0]}#tab=table&view={view}{fragment}")
-            expect(page.locator("#scope")).to_contain_text(f"{expected.total():,} allocations")
+            expect(page.locator("main")).to_have_attribute("data-tab", "table")
+            expect(page.locator("#scope")).to_contain_text(f", {expected.total():,} allocations")
             rows = rows_of(page, "#table .rows .row", ".name", ".self .amount")
             assert dict(rows) == {name: f"{size:,} KiB" for name, size in expected.items()}
+
+
+def test_too_many_lifetimes_coarsen_time_and_keep_the_totals(show):
+    """Each of 600 steps allocates 250 KiB, and they are freed one a step."""
+    writer = reports.begin()
+    writer.sample(0, [MODULE], MAIN, count=850)
+    for made in range(600):
+        record = functools.partial(writer.sample, made * TICK, [LOAD], MAIN, 0)
+        record(count=250, metric=slr.ALLOCATED, weight=250 << 10, duration=0)
+        for life in range(1, 251):
+            record(metric=slr.FREED, weight=1024, duration=life * TICK)
+    with show(writer, "--view", "peak") as page:
+        expect(page.locator("#coarsened")).to_contain_text("steps of 20 ms")
+        expect(page.locator("#scope")).to_contain_text(f", {sum(range(251)):,} allocations")
+        choose(page, "Leaks")
+        expect(page.locator("#scope")).to_have_text("0 B alive at the end, 0 allocations")
+        choose(page, "CPU")
+        drag(page, 0.2, 0.6)
+        expect(page.locator("#scope")).to_have_text("3.4 s on a CPU, 340 samples")

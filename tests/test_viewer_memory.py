@@ -214,7 +214,7 @@ def busy_build():
 
 
 def test_ten_thousand_brief_processes_share_a_track(show):
-    with show(busy_build(), "--view", "growth") as page:
+    with show(busy_build()) as page:
         cc, make, ld = (
             ("10,000 × cc", "300 MiB"),
             ("pid 7 · make", "20 MiB"),
@@ -255,7 +255,7 @@ def save_ranks(folder, count):
 def test_a_merge_of_a_thousand_shows_the_killed_one_or_the_chosen_one(show, tmp_path):
     with show(save_ranks(tmp_path / "ranks", 1000)) as page:
         expect(page.locator("#verdict")).to_contain_text("rank 7")
-        expect(page.locator("#memory-size")).to_have_text("Memory · rank 7 of 1,000peak 1,000 MiB")
+        expect(page.locator("#memory-size")).to_have_text("Memory · rank 7peak 1,000 MiB")
         expect(page.locator("#fold")).to_have_text("1,000 tracks")
         assert page.locator("canvas").count() < 25
         expect(page.locator("#tracks .victim span")).to_have_text(
@@ -264,7 +264,7 @@ def test_a_merge_of_a_thousand_shows_the_killed_one_or_the_chosen_one(show, tmp_
         page.locator("#tracks .label").nth(1).click()
         expect(page.locator("#memory-size")).to_have_text("Memory · rank 5peak 600 MiB")
         page.evaluate("location.hash = 'where.rank=3&where.rank=5&where.rank=9'")
-        expect(page.locator("#memory-size")).to_have_text("Memory · rank 5 of 3peak 600 MiB")
+        expect(page.locator("#memory-size")).to_have_text("Memory · rank 5peak 600 MiB")
         expect(page.locator("#fold")).to_have_text("3 tracks")
 
 
@@ -286,6 +286,7 @@ def test_a_click_on_a_phase_chooses_its_time(show):
         expect(page.locator(".band div")).to_have_text(["imports 2.0 s"])
 
 
+@pytest.mark.sanitized
 def test_hostile_names_and_levels(show):
     writer = reports.begin()
     levels(writer, 0, anon=2**42, shmem=-5, limit=0)

@@ -91,10 +91,9 @@ function allocationsText(model: Model): string {
   const number = model.stacks().samples;
   const untouched = model.companions()?.untouched.total[0];
   return [
-    ` ${meaning}`,
+    `${model.isEstimated() ? " (estimated)" : ""} ${meaning}`,
     `${model.allocations(number)} ${number === 1 ? "allocation" : "allocations"}`,
     ...(untouched ? [`${model.amount(untouched)} never touched`] : []),
-    ...(model.isEstimated() ? ["estimated from samples"] : []),
   ].join(", ");
 }
 

@@ -108,7 +108,11 @@ export function findLifeTracks(model: Model, largestFirst: boolean): LifeTrack[]
 }
 
 export function highestLife({ profile }: Model): number {
-  return profile.lives.reduce((all, life) => Math.max(all, peakOf(life, [0, Infinity])), 0);
+  return profile.lives.reduce(
+    (all, life) =>
+      Math.max(all, peakOf(life, [0, Infinity]), highestWithin(life, life.heap, 0, Infinity)),
+    0,
+  );
 }
 
 /** `top` is the same for all tracks, so that they can be compared. */

@@ -104,8 +104,7 @@ function usageRow(model: Model, axis: Axis, usage: Usage, others: Usage[], lives
   const kills = killsOf(model, usage);
   const canvas = drawUsage(axis, HEIGHTS[size], model.palette(), usage, others, kills);
   const point = highestPoint(usage, ...(model.state.range ?? [0, Infinity]));
-  const of = others.length ? ` of ${count(others.length + 1)}` : "";
-  const title = usage.name ? `Memory · ${usage.name}${of}` : "Memory";
+  const title = usage.name ? `Memory · ${usage.name}` : "Memory";
   const help = others.length ? ", the fullest. Lines show the others, and a filter picks one" : "";
   const head = button(
     { id: "memory-size", "aria-expanded": String(size === "tall"), title: title + help },
@@ -114,7 +113,11 @@ function usageRow(model: Model, axis: Axis, usage: Usage, others: Usage[], lives
       document.getElementById("memory-size")?.focus();
     },
     element("span", {}, title),
-    element("small", {}, point < 0 ? "" : `peak ${bytes(usage.held[point])}`),
+    element(
+      "small",
+      {},
+      ...(point < 0 ? [] : [element("span", {}, "peak "), bytes(usage.held[point])]),
+    ),
   );
   const legend = size === "tall" ? kindEntries(usage, point) : [];
   return {
@@ -168,7 +171,10 @@ function heapRow(model: Model, axis: Axis, all: readonly Life[]): Row[] {
   const lives = all.filter(({ heap }) => heap.length);
   if (!lives.length) return [];
   const heap = sumColumns(axis, lives, (life) => life.heap);
-  const inRam = sumColumns(axis, lives, resident);
+  /* Resident sizes that are added up would count shared pages twice. */
+  const inRam = sumColumns(axis, lives, (it) =>
+    lives.length > 1 || !it.rss.length ? resident(it) : it.rss,
+  );
   const plot = new Plot(axis, HEIGHTS.heap, Math.max(most(heap), most(inRam)), 3);
   plot.area(inRam, model.palette().value("resident"));
   plot.line(heap, model.palette().accent);

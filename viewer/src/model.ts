@@ -57,7 +57,8 @@ export class Model {
 
   /** Whether memory is what the reader has come for, or has turned to. */
   private get isAboutMemory(): boolean {
-    return this.view.unit === "bytes" || verdictOf(this.profile.summary) !== undefined;
+    const { origins, summary } = this.profile;
+    return this.view.unit === "bytes" || !origins.length || verdictOf(summary) !== undefined;
   }
 
   memorySize(): "tall" | "short" {

@@ -5,7 +5,7 @@ import { element, prepare } from "./dom";
 import { CACHE, highestPoint, KINDS, level, LIMIT, most, type Usage } from "./memory";
 import type { Palette } from "./palette";
 import type { Axis } from "./tracks";
-import { amount } from "./wording";
+import { amount, count } from "./wording";
 
 /** A limit further than this above the memory in use would flatten it, and is only named. */
 const FAR_LIMIT = 4;
@@ -150,6 +150,11 @@ export function drawUsage(
     top,
     palette,
   );
+
+  if (others.length && height >= TEXT_HEIGHT) {
+    const text = `lines: ${count(others.length)} more ${others.length > 1 ? "recordings" : "recording"}`;
+    plot.text(text, 4, HEADROOM + 28, palette.muted, palette);
+  }
 
   let free = 90;
   for (const { seconds, inferred } of kills) {

@@ -65,6 +65,7 @@ export function linkVerdict(top: Element, model: Model, about: Partial<State>): 
     const each = model.dimensions.get(EACH_PROCESS);
     const processes = new Set(model.origins().map((origin) => each?.ofOrigin[origin]));
     model.store.update({ group: processes.size > 1 ? EACH_PROCESS : "" }, "verdict");
+    document.querySelector("main")?.scrollIntoView({ block: "nearest" });
   };
   const buttons = ways.map(([view, title]) => button({ class: "plain" }, () => show(view), title));
   top.querySelector("#verdict .actions")?.prepend(...buttons);

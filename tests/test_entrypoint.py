@@ -94,6 +94,7 @@ def test_pid_1_collects_the_orphans_of_an_exec_into_the_container(contained):
     ],
     ids=["full", "read-only", "limited"],
 )
+@pytest.mark.parallel
 def test_a_failure_before_the_start(contained, one_python, before, said):
     run = contained(one_python, "-c", ECHO, before=before)
     run.hear()
@@ -119,6 +120,7 @@ def test_tmpfs_is_warned_of(contained, one_python):
     assert warning.startswith("sidelight: warning: disk/out is on tmpfs") and "memory" in warning
 
 
+@pytest.mark.parallel
 def test_too_few_descriptors(sidelight, tmp_path):
     """Each limit makes another step fail."""
     for limit in range(4, 16):
@@ -129,6 +131,7 @@ def test_too_few_descriptors(sidelight, tmp_path):
         assert result.stderr.count("warning") <= 1, result.stderr
 
 
+@pytest.mark.parallel
 def test_a_warning_that_nobody_reads_does_not_end_the_job(sidelight):
     unread, errors = os.pipe()
     os.close(unread)
@@ -137,6 +140,7 @@ def test_a_warning_that_nobody_reads_does_not_end_the_job(sidelight):
     os.close(errors)
 
 
+@pytest.mark.parallel
 def test_the_other_end_sees_the_job_close_a_pipe(sidelight, one_python, tmp_path):
     ours, theirs = os.pipe()
     code = f"import os, time\nfor n in (0, 1, {theirs}): os.close(n)\ntime.sleep(1000)"

@@ -97,12 +97,14 @@ def test_it_follows_a_recording_that_was_moved_aside(sidelight, one_python, tmp_
 
 
 @pytest.mark.parametrize("size", ["", "63K", "100", "-1G", "1X", "1 G", "nan", "1e30", "1MM"])
+@pytest.mark.parallel
 def test_a_size_that_will_not_do(sidelight, tmp_path, size):
     result = call(sidelight, "run", "--max-size", size, "--", "true", status=2, cwd=tmp_path)
     assert f'--max-size cannot be "{size}"; give 64K or more' in result.stderr
 
 
 @pytest.mark.parametrize("size", ["65536", "64k", "1.5G", "100MB", "2GiB", "1T"])
+@pytest.mark.parallel
 def test_the_ways_to_write_a_size(sidelight, tmp_path, size):
     call(sidelight, "run", "--max-size", size, "-o", tmp_path, "--", "true")
     assert slr.read(tmp_path).events_of("outcome")

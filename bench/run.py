@@ -11,6 +11,7 @@ from collections.abc import Callable
 import accuracy
 import durability
 import flamegraph
+import flyte_task
 import footprint
 import html_report
 import merging
@@ -43,6 +44,7 @@ BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
     "native-work": native.work,
     "native-library": native.large_library,
     "flamegraph": flamegraph.flamegraph,
+    "flyte": flyte_task.decorator,
 }
 
 

@@ -1,8 +1,6 @@
-import('python').find_installation().install_sources(
-  'sidelight/__init__.py',
-  'sidelight/__main__.py',
-  'sidelight/_alloc.py',
-  'sidelight/py.typed',
-  subdir: 'sidelight',
-  pure: true,
+install_subdir(
+  'sidelight',
+  install_dir: import('python').find_installation().get_install_dir(pure: true),
+  install_tag: 'python-runtime',
+  exclude_directories: ['__pycache__', 'flyte/__pycache__'],
 )

@@ -1,16 +1,17 @@
 #!/bin/bash
-# Prepares what the test rigs need from Debian's archive, in the cache. Nothing is installed, and
-# apt's own state is not touched. The tests of a rig that cannot be had are skipped, and say why.
+# Prepares what the test rigs need, in the cache. Nothing is installed, and apt's own state is not
+# touched. The tests of a rig that cannot be had are skipped, and say why.
 # Usage: rigs.sh [PART...]   with no part, all of them
 #   guest-amd64   a kernel, its modules and BusyBox, for QEMU
 #   guest-arm64   the same, and a /usr with Python, since the host's programs do not run there
 #   java-arm64    a JVM for that guest
+#   kubernetes    kube-apiserver, etcd and kubectl, from conda-forge
 #   musl-python   CPython, built against musl
 #   slurm         Slurm and MUNGE, unpacked: installed, they would start daemons at every boot
 # shellcheck source=scripts/common.sh
 . "${BASH_SOURCE[0]%/*}/common.sh"
 
-parts=(guest-amd64 guest-arm64 java-arm64 musl-python slurm)
+parts=(guest-amd64 guest-arm64 java-arm64 kubernetes musl-python slurm)
 
 # What the guest needs to reach its root and the tests, each after those that it depends on.
 guest_modules=(virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci
@@ -145,6 +146,14 @@ prepare_slurm() {
     done
 }
 
+# They need only the C library, and the packages that they ask for hold a whole node's programs.
+prepare_kubernetes() {
+    local result=$1
+    install_from_conda_forge Kubernetes "$PWD/packages" bin/kubectl --no-deps \
+        kubernetes-{server,client}=1.34 etcd
+    mv packages/bin/{kube-apiserver,kubectl,etcd} "$result"
+}
+
 # Runs in a scratch folder. The result appears under its name only when it is whole.
 prepare() {
     local part=$1 scratch=$cache/rigs/$1.partial
@@ -154,6 +163,7 @@ prepare() {
     case $part in
     guest-*) prepare_guest "${part#guest-}" "$scratch/result" ;;
     java-arm64) prepare_java_arm64 "$scratch/result" ;;
+    kubernetes) prepare_kubernetes "$scratch/result" ;;
     musl-python) prepare_musl_python "$scratch/result" ;;
     slurm) prepare_slurm "$scratch/result" ;;
     esac
@@ -178,5 +188,5 @@ for part in "$@"; do
     )
     set -e
     [ -d "$cache/rigs/$part" ] ||
-        say "$part could not be prepared, so its tests are skipped. It needs Debian's archive."
+        say "$part could not be prepared, so its tests are skipped."
 done

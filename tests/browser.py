@@ -35,8 +35,9 @@ def launch(chromium):
 
 
 @contextmanager
-def open_page(browser, url, may_request=None, fragment="", **options):
-    """Only `url` itself may be requested, and whatever starts with `may_request`."""
+def open_page(browser, url, may_request=None, fragment="", refuses=None, **options):
+    """Only `url` itself may be requested, and whatever starts with `may_request`. What starts with
+    `refuses` fails as it would offline."""
     context = browser.new_context(**{"viewport": {"width": 1200, "height": 800}, **options})
     faults = []
 
@@ -45,11 +46,13 @@ def open_page(browser, url, may_request=None, fragment="", **options):
         if wanted == url or (may_request and wanted.startswith(may_request)):
             route.continue_()
         else:
-            faults.append(f"request for {wanted}")
+            if not (refuses and wanted.startswith(refuses)):
+                faults.append(f"request for {wanted}")
             route.abort()
 
     def note(message):
-        if message.type == "error" and not may_request:
+        is_expected = may_request or (refuses and message.location["url"].startswith(refuses))
+        if message.type == "error" and not is_expected:
             faults.append(f"console: {message.text}")
 
     try:

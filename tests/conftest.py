@@ -4,6 +4,7 @@ import functools
 import os
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ SLOW_FIXTURES = {
     "flyte_programs",
     "java",
     "jdks",
+    "kubernetes",
     "pprof",
     "inferno",
     "speedscope_dir",
@@ -35,6 +37,8 @@ pytest_plugins = [
     "rigs.arm64",
     "rigs.jdks",
     "rigs.limited",
+    "rigs.flyte",
+    "rigs.kubernetes",
     "rigs.musl",
     "rigs.slurm",
     "rigs.sandbox",
@@ -179,6 +183,18 @@ def sidelight():
     if not path.is_file():
         pytest.fail(f"there is no {path}; run `make`", pytrace=False)
     return path
+
+
+@pytest.fixture(scope="session")
+def package(sidelight):
+    """A folder for PYTHONPATH, as `pip install --target` leaves it. Every user may read it."""
+    with tempfile.TemporaryDirectory(prefix="sidelight-") as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        shutil.copytree(ROOT / "python/sidelight", folder / "sidelight")
+        (folder / "bin").mkdir()
+        shutil.copy(sidelight, folder / "bin/sidelight")
+        yield folder
 
 
 @pytest.fixture(scope="session")

@@ -64,6 +64,8 @@ def check_installation(programs, version):
     assert output(python, "-m", "sidelight", "--version", env={}) == expected
     facts = "import sidelight; print(sidelight.__version__, sidelight.executable())"
     assert output(python, "-c", facts, env={}) == f"{version} {programs.resolve()}/sidelight\n"
+    use = f"import sidelight.flyte\nwith sidelight.profile('{programs}/../out') as p: pass"
+    assert output(python, "-c", f"{use}\nprint(p.summary['schema'])", env={}) == "1\n"
 
 
 def test_the_wheel_is_tagged_for_any_python_and_either_libc(wheel, version):

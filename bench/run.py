@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 
 import accuracy
+import alloc
 import durability
 import flamegraph
 import flyte_task
@@ -45,6 +46,8 @@ BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
     "native-library": native.large_library,
     "flamegraph": flamegraph.flamegraph,
     "flyte": flyte_task.decorator,
+    "alloc": alloc.overhead,
+    "alloc-answers": alloc.answers,
 }
 
 

@@ -29,6 +29,17 @@ def held_by(recording):
     return held
 
 
+def through_qsort(recording):
+    """The stack of the scene `native`, once its libraries' names have been read; or None."""
+    for it in recording.samples:
+        kinds = [frame.kind for frame in it.stack]
+        if it.metric == slr.ALLOCATED and "compare" in it.names and slr.MARKER not in kinds:
+            callers = it.names[it.names.index("native") : it.names.index("compare")]
+            if kinds[-1] == slr.NATIVE and any("qsort" in name for name in callers):
+                return it.stack
+    return None
+
+
 def notes(recording):
     found = [event.attributes for event in recording.events_of("note")]
     return {it["kind"]: it["text"] for it in found if it["kind"].startswith("alloc")}
@@ -51,4 +62,4 @@ def compiled(program, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def alloc_plugin(compiled):
-    return compiled("allocators.cpp", "-shared", "-fPIC", "-DPLUGIN")
+    return compiled("allocators.cpp", "-shared", "-fPIC")

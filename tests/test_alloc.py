@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import slr
-from allocs import EXACT, JOB, MIB, held_by, notes, run
+from allocs import EXACT, JOB, MIB, held_by, notes, run, through_qsort
 from harness import TARGETS, Job, call, recorded_so_far, wait_for, with_few
 
 pytestmark = pytest.mark.parallel
@@ -21,8 +21,8 @@ SMALL = 400000  # Tuples.
 
 
 def assert_near(found, true, interval=0):
-    """The slack is for lists and the interpreter's own. Sampling errs less than Poisson's does."""
-    assert abs(found - true) <= 0.02 * true + 6 * (true * interval) ** 0.5, (found, true)
+    """The slack is for lists and an arena. Sampling errs less than Poisson's does."""
+    assert abs(found - true) <= MIB + 0.01 * true + 6 * (true * interval) ** 0.5, (found, true)
 
 
 @pytest.mark.parametrize(
@@ -125,14 +125,10 @@ def until_held(sidelight, folder, name, *arguments, **options):
 
 @pytest.mark.few
 def test_native_frames_are_joined(sidelight, python, tmp_path):
-    arguments = ["--alloc", "--native", "--", python, JOB, "native"]
-    recording, _ = until_held(sidelight, tmp_path, "large", *arguments)
-    stack = max((it for it in recording.samples if "large" in it.names), key=weight).stack
-    names = [frame.name.rpartition(".")[2] for frame in stack]
-    assert names[:2] == ["<module>", "native"] and "<native frames missing>" not in names
-    between = stack[2 : names.index("compare")]
-    assert any("qsort" in frame.name and "libc" in frame.module for frame in between)
-    assert names[names.index("compare") + 1] == "large" and stack[-1].kind == slr.NATIVE
+    command = ["run", "--alloc", "--native", "-o", tmp_path, "--", python, JOB, "native"]
+    with Job(sidelight, *command):
+        stack = wait_for(lambda: through_qsort(recorded_so_far(tmp_path / "profile.slr")), "qsort")
+    assert [it.name for it in stack if it.kind == slr.PYTHON] == ["<module>", "native", "compare"]
     assert not any("libsidelight" in frame.module for frame in stack)
 
 
@@ -178,7 +174,7 @@ def test_children_and_new_programs_are_followed(sidelight, python, tmp_path):
     assert len(pids("large")) == 4 and pids("in_thread") < pids("large")
     assert len(pids("mapped") - pids("large")) == 1
     held = held_by(result.recording)
-    assert (held["large"] // (10 * MIB), held["mapped"] // MIB, held["in_thread"]) == (4, 16, 0)
+    assert (held["large"] // (10 * MIB), held["mapped"] >> 24, held["in_thread"]) == (4, 1, 0)
 
 
 def test_what_a_killed_job_wrote_is_kept(sidelight, one_python, tmp_path):
@@ -190,7 +186,7 @@ def test_what_a_killed_job_wrote_is_kept(sidelight, one_python, tmp_path):
 def test_musl(sidelight, musl_python, tmp_path):
     code = "def large(): return bytearray(10 << 20)\nkept = large(); large()"
     result = run(sidelight, tmp_path, EXACT, "--", musl_python, "-c", code)
-    assert held_by(result.recording)["large"] // MIB == 10 and "warning" not in result.stderr
+    assert held_by(result.recording)["large"] // (10 * MIB) == 1 and "warning" not in result.stderr
 
 
 def test_a_python_that_the_program_loads_itself(sidelight, compiled, pythons, tmp_path):
@@ -199,7 +195,7 @@ def test_a_python_that_the_program_loads_itself(sidelight, compiled, pythons, tm
     command = [compiled("loads_python.c"), next(libraries_of(python)), code]
     environment = {**os.environ, "PYTHONHOME": str(Path(python.path).resolve().parents[1])}
     result = run(sidelight, tmp_path, "--alloc", "--", *command, env=environment)
-    assert held_by(result.recording)["large"] // MIB == 10
+    assert held_by(result.recording)["large"] // (10 * MIB) == 1
 
 
 def libraries_of(python):

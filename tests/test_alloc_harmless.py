@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import slr
-from allocs import EXACT, JOB, MIB, held_by, notes, run
+from allocs import EXACT, JOB, MIB, held_by, notes, run, through_qsort
 from harness import PATIENCE, TARGETS, Job, call, children_of, state_of, wait_for
 
 pytestmark = pytest.mark.parallel
@@ -157,18 +157,10 @@ def test_hostile_rings(sidelight, one_python, tmp_path):
 
 def test_arm64(arm64, arm64_built):
     hazards = arm64_built("hazards", "-DROUNDS=4", "-DPERIOD=20000", TARGETS / "hazards.c")
-    script = f"""if 1:
-        import subprocess, sys
-        sys.path.append({str(TARGETS)!r})
-        import allocating
-        allocating.large()
-        subprocess.run({str(hazards)!r}, check=True)
-    """
-    command = ["run", "--alloc", "--native", "-o", "out", "--", "python3", "-Sc", script]
-    assert arm64.run(arm64.sidelight, *command).stdout == "done\n"
-    recording = arm64.recording("out/profile.slr")
-    assert held_by(recording)["large"] // (10 * MIB) == 1
-    assert any(it[-1].kind == slr.NATIVE for it in recording.alive() if it)
+    run_it = [arm64.sidelight, "run", "--alloc", "--native", "--engine=preempt", "-o", "out", "--"]
+    job = arm64.start(*run_it, "sh", "-c", f"{hazards} && exec python3 -S {JOB} native")
+    assert job.hear() == "done"
+    arm64.await_recording(job, "out/profile.slr", through_qsort)
 
 
 CPYTHON_TESTS = "bytes code ctypes fork1 gc generators json mmap tracemalloc weakref"

@@ -27,6 +27,7 @@
 enum {
     ALLOC_KIND_BITS = 8,
     ALLOC_HITS_SHIFT = 56,
+    ALLOC_FLAGS_SHIFT = 32,
     ALLOC_DEPTH_LIMIT = 4096,
     ALLOC_NATIVE_DEPTH_LIMIT = 1024,
     ALLOC_CODE_LIMIT = 384 << 10, /* Bytes in one ALLOC_CODE. */
@@ -98,7 +99,6 @@ static inline uint64_t alloc_stack_operand(size_t kept, size_t added, bool is_cu
 
 struct alloc_python_frame {
     uint64_t code;
-    int32_t offset;  /* In the bytecode. */
-    uint32_t flags;  /* enum python_frame_flag */
+    uint64_t place;  /* A signed offset in the bytecode, and above that enum python_frame_flag. */
     uint64_t anchor; /* As in struct python_frame, with native frames. */
 };

@@ -36,10 +36,10 @@ static __attribute__((noinline)) void *tracked_malloc(size_t size)
     return RESOLVED(malloc) ? tracker_allocate(real_malloc(size), size, ALLOC_MALLOC) : NULL;
 }
 
-/* A thread has no budget until it has come the slow way, which resolves. */
+/* A thread has no budget, and is in no other hook, until malloc has been resolved. */
 static void *hook_malloc(size_t size)
 {
-    return tracker_passes(size) ? real_malloc(size) : tracked_malloc(size);
+    return this_thread.nesting || tracker_passes(size) ? real_malloc(size) : tracked_malloc(size);
 }
 
 static __attribute__((noinline)) void tracked_free(void *block)

@@ -11,6 +11,9 @@
 #include "runtime/python/code_object.h"
 #include "runtime/python/walker.h"
 
+#define ENTRY ((uint64_t)PYTHON_FRAME_ENTRY << ALLOC_FLAGS_SHIFT)
+#define GENERATOR ((uint64_t)PYTHON_FRAME_GENERATOR << ALLOC_FLAGS_SHIFT)
+
 enum {
     SENT_BITS = 14,
     TEXT_HEAD_SIZE = 96,
@@ -149,25 +152,25 @@ INLINE bool read_frame(const struct python_layout *layout, uint64_t address,
         FIELD(uint64_t, address, layout->frame_code) & ~(uint64_t)layout->reference_tags;
     if (layout->frame_owner < 0) {
         int64_t offset = (int64_t)FIELD(int32_t, address, layout->frame_lasti) * layout->lasti_unit;
-        *frame = (struct alloc_python_frame){code, (int32_t)offset, PYTHON_FRAME_ENTRY};
+        *frame = (struct alloc_python_frame){code, (uint32_t)offset | ENTRY};
         return true;
     }
     uint8_t owner = FIELD(uint8_t, address, layout->frame_owner);
     if (owner >= PYTHON_OWNED_BY_SHIM)
         return false;
-    uint32_t flags = owner == PYTHON_OWNED_BY_GENERATOR ? PYTHON_FRAME_GENERATOR : 0;
+    uint64_t flags = owner == PYTHON_OWNED_BY_GENERATOR ? GENERATOR : 0;
     if (layout->frame_is_entry >= 0 && FIELD(uint8_t, address, layout->frame_is_entry))
-        flags |= PYTHON_FRAME_ENTRY;
+        flags |= ENTRY;
     uint64_t offset =
         FIELD(uint64_t, address, layout->frame_instruction) - bytecode_of(layout, address, code);
-    *frame = (struct alloc_python_frame){code, (int32_t)offset, flags};
+    *frame = (struct alloc_python_frame){code, (uint32_t)offset | flags};
     return true;
 }
 
 static void anchor_by_cframes(const struct python_layout *layout, uint64_t cframe)
 {
     for (size_t i = 0; i < walked->count; i++) {
-        if (!(walked->frames[i].flags & PYTHON_FRAME_ENTRY))
+        if (!(walked->frames[i].place & ENTRY))
             continue;
         walked->frames[i].anchor = cframe;
         cframe = pointer_at(cframe, layout->cframe_previous);
@@ -190,7 +193,7 @@ static void walk(uint64_t state)
         if (read_frame(layout, address, next)) {
             next++;
         } else if (wants_anchors && next > first && !next[-1].anchor) {
-            next[-1].flags |= PYTHON_FRAME_ENTRY;
+            next[-1].place |= ENTRY;
             next[-1].anchor = address;
         }
         address = FIELD(uint64_t, address, layout->frame_previous);
@@ -238,8 +241,12 @@ bool python_stack_write(uint64_t state)
     if (!ring_reserve(1 + added * FRAME_WORDS, false))
         return false;
     ring_begin(ALLOC_PYTHON_STACK, alloc_stack_operand(kept, added, walked->is_cut));
-    while (added--)
-        ring_put_bytes(&walked->frames[added], sizeof *walked->frames);
+    while (added--) {
+        struct alloc_python_frame frame = walked->frames[added];
+        ring_put(frame.code);
+        ring_put(frame.place);
+        ring_put(frame.anchor);
+    }
     struct stack *former = written;
     written = walked;
     walked = former;

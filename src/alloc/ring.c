@@ -163,9 +163,14 @@ void ring_close(void)
 void ring_disown(bool is_writing)
 {
     struct alloc_header *stand_in = is_writing && ring.header ? pages_allocate(file_size()) : NULL;
-    if (stand_in && syscall(SYS_mremap, stand_in, file_size(), file_size(),
-                            MREMAP_MAYMOVE | MREMAP_FIXED, ring.header) != -1)
-        ring.header->read = ring.written;
+    if (!stand_in) {
+        ring.header = NULL;
+        return;
+    }
+    stand_in->read = ring.written;
+    if (stand_in != ring.header)
+        syscall(SYS_mremap, stand_in, file_size(), file_size(), MREMAP_MAYMOVE | MREMAP_FIXED,
+                ring.header);
 }
 
 static bool has_room(size_t words, bool is_release, uint64_t *read)

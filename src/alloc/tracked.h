@@ -18,7 +18,7 @@ extern uint64_t tracked_mask;
 /* Neighbours in the heap are neighbours here, so the line is mostly in the cache. */
 INLINE uint8_t *tracked_count_of(uint64_t address)
 {
-    return &tracked_counts[(address >> 4 ^ address >> 24) & tracked_mask];
+    return &tracked_counts[(address >> 6 ^ address >> 26) & tracked_mask];
 }
 
 /* Needs no lock. */

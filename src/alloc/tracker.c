@@ -73,7 +73,7 @@ static int attach(void)
     return failure;
 }
 
-static bool take_lock(void)
+INLINE bool take_lock(void)
 {
     if (this_thread.is_busy)
         return false;
@@ -82,14 +82,14 @@ static bool take_lock(void)
     return this_thread.is_busy = lock_take(&own->lock);
 }
 
-static void release_lock(void)
+INLINE void release_lock(void)
 {
     lock_release(&own->lock);
     atomic_signal_fence(memory_order_seq_cst);
     this_thread.is_busy = false;
 }
 
-static void leave(bool was_written)
+INLINE void leave(bool was_written)
 {
     if (!LIKELY(was_written && !unreported_losses))
         ring.header->lost += !was_written + atomic_exchange(&unreported_losses, 0);
@@ -101,7 +101,7 @@ static void leave(bool was_written)
 
 /* On success, call `leave`. Finalisation frees the very globals that a search for leaks is after.
  */
-static bool enter(void)
+INLINE bool enter(void)
 {
     if (!take_lock()) {
         unreported_losses++;

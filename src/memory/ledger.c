@@ -129,6 +129,11 @@ static void free_block(struct ledger_process *process, const struct block *block
     }
 }
 
+void ledger_prefetch(const struct ledger_process *process, uint64_t address)
+{
+    blocks_prefetch(&process->blocks, address);
+}
+
 void ledger_allocate(struct ledger_process *process, const struct allocation *allocation)
 {
     uint64_t address = allocation->address;

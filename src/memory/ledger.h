@@ -57,6 +57,9 @@ struct ledger_process *ledger_begin(struct ledger *ledger, pid_t pid, labels_id 
 /* For when the process's labels have changed, as on exec. A segment's turn needs no call. */
 void ledger_relabel(struct ledger_process *process, labels_id labels);
 
+/* A hint that a block at this address will soon be allocated or freed. */
+void ledger_prefetch(const struct ledger_process *process, uint64_t address);
+
 void ledger_allocate(struct ledger_process *process, const struct allocation *allocation);
 
 /*

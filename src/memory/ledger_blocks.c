@@ -26,6 +26,12 @@ static size_t home_of(const struct blocks *blocks, uint64_t address)
     return ((hash >> __builtin_clzll(blocks->capacity - 1)) + within) & (blocks->capacity - 1);
 }
 
+void blocks_prefetch(const struct blocks *blocks, uint64_t address)
+{
+    if (blocks->capacity)
+        __builtin_prefetch(&blocks->slots[home_of(blocks, address)]);
+}
+
 static struct block *find_slot(const struct blocks *blocks, uint64_t address)
 {
     size_t index = home_of(blocks, address);

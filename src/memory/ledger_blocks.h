@@ -19,6 +19,7 @@ struct blocks {
 };
 
 void blocks_deinit(struct blocks *blocks);
+void blocks_prefetch(const struct blocks *blocks, uint64_t address);
 
 /* The slot for that address, which the caller must fill. If it is not empty, it was taken. */
 struct block *blocks_claim(struct blocks *blocks, uint64_t address);

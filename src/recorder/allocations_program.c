@@ -11,6 +11,10 @@
 
 #define WORDS(type) (sizeof(type) / sizeof(uint64_t))
 
+enum {
+    RECORDS_AHEAD = 32
+};
+
 _Static_assert(ALLOC_CODE_LIMIT / sizeof(uint64_t) < ALLOC_BATCH_WORDS, "a record fits a batch");
 
 struct alloc_program *alloc_program_create(const struct alloc_setting *setting, int folder,
@@ -202,15 +206,31 @@ static bool take_record(struct alloc_program *program, const uint64_t *record, s
     }
 }
 
+/* Returns where the next few whole records end. The ledger's cache misses for them overlap. */
+static size_t look_ahead(const struct alloc_program *program, size_t end, size_t count)
+{
+    const uint64_t *words = program->setting->batch;
+    for (size_t i = 0; i < RECORDS_AHEAD && end < count; i++) {
+        uint64_t length = length_of(words[end]);
+        if (length > count - end)
+            break;
+        if (program->account && (uint8_t)words[end] <= ALLOC_FREE_TEMPORARY)
+            ledger_prefetch(program->account, words[end] >> ALLOC_KIND_BITS);
+        end += length;
+    }
+    return end;
+}
+
 /* Returns how many words the whole records at its start have, or 0 if one is damaged. */
 static size_t take_batch(struct alloc_program *program, size_t count, uint64_t time)
 {
     const uint64_t *words = program->setting->batch;
     size_t taken = 0;
-    for (uint64_t length = 0; taken < count && (length = length_of(words[taken])) <= count - taken;
-         taken += length)
-        if (!take_record(program, words + taken, length, time))
-            return 0;
+    for (size_t end = 0; (end = look_ahead(program, taken, count)) > taken;) {
+        for (size_t length = 0; taken < end; taken += length)
+            if (!take_record(program, words + taken, length = length_of(words[taken]), time))
+                return 0;
+    }
     return taken;
 }
 

@@ -12,6 +12,7 @@
 enum {
     JOINED_LIMIT = 1 << 16,
     PIECE_LIMIT = 8,
+    RECENT_BITS = 9,
 };
 
 /* They are kept, since the library sends each just once and names do not outlast a segment. */
@@ -35,6 +36,12 @@ struct alloc_stack {
     VECTOR(stack_id) nodes; /* For as many of those as have been named. */
     VECTOR(struct native_frame) native;
     bool is_python_cut, is_native_cut;
+
+    /* In exact mode, the same few frames change with nearly every allocation. */
+    struct recent_node {
+        uint64_t code, place;
+        stack_id parent, node;
+    } recent[1 << RECENT_BITS];
 
     bool is_named;
     stack_id name;
@@ -130,7 +137,9 @@ bool alloc_stack_add_code(struct alloc_stack *stack, struct reader record)
     struct code_copy *copy = find_copy(stack, address);
     if (record.failed || (!copy && stack->copies_size > COPIES_LIMIT))
         return !record.failed;
-    if (!copy) {
+    if (copy) {
+        memset(stack->recent, 0, sizeof stack->recent);
+    } else {
         VECTOR_PUSH(&stack->copies, (struct code_copy){0});
         map_set(&stack->copy_index, address, (uint32_t)stack->copies.count);
         copy = &stack->copies.items[stack->copies.count - 1];
@@ -187,10 +196,10 @@ static struct python_frame adopt(struct alloc_stack *stack, const struct alloc_p
     int32_t bytecode = stack->runtime.layout.code_bytecode;
     struct code_copy *copy = find_copy(stack, given->code);
     struct python_frame frame = {.code = given->code,
-                                 .instruction = (uint64_t)(int64_t)given->offset,
+                                 .instruction = (uint64_t)(int32_t)given->place,
                                  .anchor = given->anchor,
                                  .identity = copy ? copy->identity : 1,
-                                 .flags = given->flags};
+                                 .flags = given->place >> ALLOC_FLAGS_SHIFT};
     if (bytecode >= 0)
         frame.instruction += given->code + (uint64_t)bytecode;
     python_codes_adopt(stack->codes, &(struct python_stack){&frame, 1, 1},
@@ -203,19 +212,31 @@ static stack_id add_marker(struct alloc_stack *stack, stack_id parent, const cha
     return tables_add_stack(stack->tables, parent, tables_add_marker(stack->tables, name));
 }
 
+static stack_id add_python(struct alloc_stack *stack, stack_id parent,
+                           const struct alloc_python_frame *given)
+{
+    uint64_t hash = (given->code + given->place + ((uint64_t)parent << 20)) * 0x9e3779b97f4a7c15U;
+    struct recent_node *recent = &stack->recent[hash >> (64 - RECENT_BITS)];
+    if (recent->code == given->code && recent->place == given->place && recent->parent == parent)
+        return recent->node;
+    struct python_frame frame = adopt(stack, given);
+    frame_id named = 0;
+    enum python_naming naming = python_codes_name(stack->codes, &frame, &named);
+    if (naming == PYTHON_UNNAMED)
+        return add_marker(stack, parent, MARKER_UNKNOWN);
+    stack_id node =
+        naming == PYTHON_NAMED ? tables_add_stack(stack->tables, parent, named) : parent;
+    *recent = (struct recent_node){given->code, given->place, parent, node};
+    return node;
+}
+
 static stack_id name_python(struct alloc_stack *stack)
 {
     stack_id node = stack->nodes.count     ? stack->nodes.items[stack->nodes.count - 1]
                     : stack->is_python_cut ? add_marker(stack, 0, MARKER_TRUNCATED)
                                            : 0;
     while (stack->nodes.count < stack->python.count) {
-        struct python_frame frame = adopt(stack, &stack->python.items[stack->nodes.count]);
-        frame_id named = 0;
-        enum python_naming naming = python_codes_name(stack->codes, &frame, &named);
-        if (naming == PYTHON_NAMED)
-            node = tables_add_stack(stack->tables, node, named);
-        else if (naming == PYTHON_UNNAMED)
-            node = add_marker(stack, node, MARKER_UNKNOWN);
+        node = add_python(stack, node, &stack->python.items[stack->nodes.count]);
         VECTOR_PUSH(&stack->nodes, node);
     }
     return node;
@@ -254,7 +275,8 @@ static stack_id name_with_native(struct alloc_stack *stack, stack_id python,
     if (stack->joined.count == JOINED_LIMIT)
         map_clear(&stack->joined);
     name = name_joined(stack, subject, shows_plumbing);
-    if (name)
+    stack->is_named = !native_context_gave_stopgap(subject->setting->native);
+    if (name && stack->is_named)
         map_set(&stack->joined, key, name);
     return name;
 }
@@ -266,9 +288,9 @@ stack_id alloc_stack_name(struct alloc_stack *stack, struct subject *subject, bo
     if (stack->codes && python_codes_is_full(stack->codes))
         python_codes_clear(stack->codes);
     stack->name = name_python(stack);
+    stack->is_named = true;
     if (stack->native.count)
         stack->name = name_with_native(stack, stack->name, subject, shows_plumbing);
-    stack->is_named = true;
     return stack->name;
 }
 
@@ -277,6 +299,7 @@ void alloc_stack_forget_names(struct alloc_stack *stack)
     if (stack->codes)
         python_codes_clear(stack->codes);
     map_clear(&stack->joined);
+    memset(stack->recent, 0, sizeof stack->recent);
     stack->nodes.count = 0;
     stack->is_named = false;
 }

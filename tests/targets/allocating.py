@@ -90,20 +90,15 @@ def deep():
     descend(5000)
 
 
-def greet():
-    kept.append(bytes(MIB))
+def compare(_one, _other):
+    bytes(MIB)
+    return 0
 
 
 def native():
-    def compare(_one, _other):
-        large()
-        return 0
-
-    while not select.select([sys.stdin], [], [], 0.05)[0]:
-        greet()
     callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(compare)
-    ctypes.CDLL(None).qsort(ctypes.create_string_buffer(2), 2, 1, callback)
-    sys.stdin.read()
+    while not select.select([sys.stdin], [], [], 0.05)[0]:
+        ctypes.CDLL(None).qsort(ctypes.create_string_buffer(2), 2, 1, callback)
 
 
 def environment():

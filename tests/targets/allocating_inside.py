@@ -36,7 +36,7 @@ def first():
     allocating.dropped()
     go.set()
     older.join()
-    ctypes.CDLL(plugin).in_plugin_17()
+    ctypes.CDLL(plugin).allocate()
     subprocess.run([sys.executable, allocating.__file__, "environment"], check=True)
 
 

@@ -67,9 +67,14 @@ SITE(file_0)
     kept = mremap(range, MIB, 2 * MIB, MREMAP_MAYMOVE);
 }
 
-#ifdef PLUGIN
-SITE(in_plugin_17) { kept = new char[17 * MIB]; }
-#endif
+static void *library;
+
+extern "C" void allocate() { kept = new char[17 * MIB]; }
+
+SITE(in_plugin_17)
+{
+    reinterpret_cast<void (*)()>(dlsym(library, "allocate"))();
+}
 
 extern "C" __attribute__((noinline)) void greet() { kept = malloc(MIB); }
 
@@ -89,7 +94,8 @@ int main(int, char **arguments)
                       all_freed_0, file_0})
         site();
     std::thread(in_thread_14).join();
-    reinterpret_cast<void (*)()>(dlsym(dlopen(arguments[1], RTLD_LAZY), "in_plugin_17"))();
+    library = dlopen(arguments[1], RTLD_LAZY);
+    in_plugin_17();
     while (getchar() != EOF)
         continue;
     puts("done");

@@ -17,8 +17,7 @@ from rig import Verdict, Word
 
 TURNS = 9
 PAUSE = 1.1  # For a second after its last perf event, the kernel is quick to open another.
-PAIRS, SLICES, SLICE_SECONDS = 5, 24, 0.06
-BOTH_CPUS = [rig.JOB_CPU, rig.PROFILER_CPU]
+PAIRS, SLICES, SLICE_SECONDS = 20, 24, 0.06
 
 
 def under_run(folder: Path, *flags: str) -> list[Word]:
@@ -98,9 +97,9 @@ def slowdown(prefix: Sequence[Word], cpus: Sequence[int]) -> float:
 
 def time_added() -> list[Verdict]:
     settings: dict[tuple[str, str], tuple[list[str] | None, list[int]]] = {
-        ("nothing: two bare copies", ""): (None, BOTH_CPUS),
-        ("`run`", "another"): ([], BOTH_CPUS),
-        ("`run --engine preempt`", "another"): (["--engine", "preempt"], BOTH_CPUS),
+        ("nothing: two bare copies", ""): (None, [rig.PROFILER_CPU]),
+        ("`run`", "another"): ([], [rig.PROFILER_CPU]),
+        ("`run --engine preempt`", "another"): (["--engine", "preempt"], [rig.PROFILER_CPU]),
         ("`run`", "the job's"): ([], [rig.JOB_CPU]),
     }
     ratios = defaultdict(list)

@@ -52,17 +52,8 @@ def run_suite(pytester, monkeypatch):
     """Runs a test file under our conftest.py."""
     (pytester.path / "tests").mkdir()
     (pytester.path / "scripts").mkdir()
-    for name in (
-        "pyproject.toml",
-        "scripts/pythons.txt",
-        "tests/conftest.py",
-        "tests/harness.py",
-        "tests/interpreters.py",
-        "tests/report_page.py",
-        "tests/browser.py",
-        "tests/reports.py",
-        "tests/slr.py",
-    ):
+    helpers = [it for it in (ROOT / "tests").glob("*.py") if not it.name.startswith("test_")]
+    for name in ("pyproject.toml", "scripts/pythons.txt", *(f"tests/{it.name}" for it in helpers)):
         shutil.copy(ROOT / name, pytester.path / name)
     shutil.copytree(ROOT / "tests/rigs", pytester.path / "tests/rigs")
 

@@ -78,6 +78,7 @@ bench: ## Measure Sidelight beside its peers; ARGS go to bench/run.py
 	@scripts/venv.sh bench/requirements.txt build/venv-bench
 	@scripts/consumers.sh
 	@scripts/pythons.sh 3.12 3.15
+	@scripts/jvms.sh 8 11 17 21 25 flink async-profiler
 	PATH="$(CURDIR)/build/venv-bench/bin:$$PATH" SIDELIGHT_PYTHONS="$(SIDELIGHT_CACHE)/pythons" \
 		python bench/run.py $(ARGS)
 

@@ -15,6 +15,7 @@ import flamegraph
 import flyte_task
 import footprint
 import html_report
+import jvm
 import merging
 import native
 import overhead
@@ -48,6 +49,10 @@ BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
     "flyte": flyte_task.decorator,
     "alloc": alloc.overhead,
     "alloc-answers": alloc.answers,
+    "jvm-stacks": jvm.stacks,
+    "jvm-cost": jvm.cost,
+    "flink": jvm.flink,
+    "flink-subtasks": jvm.subtasks,
 }
 
 

@@ -30,7 +30,8 @@ def wait_for(condition, what="the condition"):
 def state_of(pid, tid=None):
     """R, S, D, T, Z and so on, or None if there is no such process."""
     try:
-        return Path(f"/proc/{pid}/task/{tid or pid}/stat").read_text().rpartition(")")[2].split()[0]
+        stat = Path(f"/proc/{pid}/task/{tid or pid}/stat").read_text(errors="replace")
+        return stat.rpartition(")")[2].split()[0]
     except (FileNotFoundError, ProcessLookupError):
         return None
 

@@ -207,7 +207,7 @@ def test_the_kernel_and_the_jvms_own_threads(sidelight, tmp_path, jdks, engine):
 
 
 def test_run_and_the_text_of_each_command(sidelight, tmp_path, jdks):
-    java = [*jdks[17].command("Mixed"), 3000]
+    java = [*jdks[17].command("Mixed"), 1000]
     call(sidelight, "run", "-o", tmp_path / "out", "--", "sh", "-c", '"$@"; true', "sh", *java)
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert any((it["runtime"] or "").startswith("java 17.") for it in summary["processes"])
@@ -219,6 +219,7 @@ def test_run_and_the_text_of_each_command(sidelight, tmp_path, jdks):
 
     with jdks[17].started("Mixed") as job:
         assert "\nJava v17." in call(sidelight, "dump", "-p", job.pid).stdout
+        wait_for(lambda: "demo.Mixed.round (" in call(sidelight, "dump", "-p", job.pid).stdout)
         call(sidelight, "doctor", "-p", job.pid)
         with Job(sidelight, "top", "-p", job.pid) as top:
             wait_for(lambda: "demo.Mixed." in top.hear(), "top's table")

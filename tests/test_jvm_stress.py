@@ -1,11 +1,16 @@
-"""Classes that are unloaded, a code cache that is flushed, and each collector."""
+"""Classes that are unloaded, a code cache that is flushed, each collector, and damaged memory."""
 
+import contextlib
+import os
+import random
 import signal
+import struct
 import time
+from pathlib import Path
 
 import pytest
 
-from harness import Recorder
+from harness import Recorder, call, state_of, wait_for
 from java_stacks import has_run, impossible_calls, of_main, total
 
 SIDES = ("Left", "Rite")
@@ -58,3 +63,40 @@ def test_no_frame_of_a_class_that_took_anothers_place(sidelight, tmp_path, jdks,
         recording = recorder.finish()
         assert job.poll() is None
     check_sides(recording)
+
+
+def words_at(memory, address, count):
+    with contextlib.suppress(OSError, OverflowError, struct.error):
+        return struct.unpack(f"<{count}Q", os.pread(memory, 8 * count, address))
+    return ()
+
+
+def damage(memory, stack_pointer, chance):
+    """Overwrites a word of a stack, or of something that a few pointers lead to from there."""
+    address = stack_pointer + 8 * chance.randrange(200)
+    for _ in range(chance.randrange(4)):
+        pointers = [it & ~7 for it in words_at(memory, address, 16) if words_at(memory, it, 1)]
+        address = chance.choice(pointers or [address]) + 8 * chance.randrange(-8, 8)
+    value = chance.choice([0, 2**64 - 1, 2**31 - 1, address, stack_pointer, chance.getrandbits(64)])
+    with contextlib.suppress(OSError):
+        os.pwrite(memory, struct.pack("<Q", value), address)
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("major", [8, 25])
+def test_damaged_memory_is_survived(sidelight, jdks, major):
+    chance = random.Random(major)
+    with jdks[major].started("Parked", "-Xbatch", "-XX:-UsePerfData") as job:
+        job.send_signal(signal.SIGSTOP)
+        tasks = sorted(Path(f"/proc/{job.pid}/task").iterdir())
+        wait_for(lambda: all(state_of(job.pid, it.name) == "T" for it in tasks), "the stop")
+        pointers = [int((it / "syscall").read_text().split()[-2], 16) for it in tasks]
+        dumps = {call(sidelight, "dump", "-p", job.pid).stdout}
+        with open(f"/proc/{job.pid}/mem", "r+b", buffering=0) as memory:
+            for _ in range(12):
+                for pointer in pointers * 3:
+                    damage(memory.fileno(), pointer, chance)
+                result = call(sidelight, "dump", "-p", job.pid, status=None, errors="replace")
+                assert result.returncode in (0, 1), result.stderr
+                dumps.add(result.stdout)
+    assert len(dumps) > 1

@@ -55,6 +55,12 @@ const char *frame_category_key(enum frame_category category)
     return keys[category];
 }
 
+bool frame_is_own(const struct frame *frame)
+{
+    return frame->kind == FRAME_JAVA ? !(frame->flags & FRAME_LIBRARY)
+                                     : frame_category(frame) == CATEGORY_OWN;
+}
+
 bool frame_is_interpreted(const struct frame *frame)
 {
     return frame->kind == FRAME_PYTHON || frame->kind == FRAME_JAVA;

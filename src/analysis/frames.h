@@ -36,6 +36,9 @@ const char *frame_category_key(enum frame_category category);
 /* Python or Java. */
 bool frame_is_interpreted(const struct frame *frame);
 
+/* Whether it is the job's own code, in whichever of those languages. */
+bool frame_is_own(const struct frame *frame);
+
 /* Whether it is seen only with native stacks: native or kernel code, or the mark of their lack. */
 bool frame_is_native(const struct tables *tables, frame_id id);
 

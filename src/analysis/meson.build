@@ -14,6 +14,7 @@ sources += files(
   'merge.c',
   'names.c',
   'oom_case.c',
+  'operators.c',
   'parts.c',
   'phases.c',
   'processes.c',

@@ -179,7 +179,7 @@ static bool has_role(const struct member *member, const struct excess *excess,
     const struct worker_function *function = excess->function;
     enum frame_category category = frame_category(&tables->frames.items[function->frame]);
     if (role == ROLE_OWN_CAUSE)
-        return category == CATEGORY_OWN;
+        return frame_is_own(&tables->frames.items[function->frame]);
     if (category == CATEGORY_NATIVE)
         return is_among_interpreted(function) ? role == ROLE_DETAIL
                                               : !member->has_interpreted || excess->peer_share > 0;

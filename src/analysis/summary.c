@@ -19,6 +19,7 @@ void summary_deinit(struct summary *summary)
 {
     VECTOR_DEINIT(&summary->losses);
     VECTOR_DEINIT(&summary->findings);
+    VECTOR_DEINIT(&summary->operators.all);
     VECTOR_DEINIT(&summary->totals);
     standings_deinit(&summary->standings);
     groups_deinit(&summary->groups);

@@ -3,6 +3,7 @@
 
 #include "analysis/groups.h"
 #include "analysis/memory_summary.h"
+#include "analysis/operators.h"
 #include "analysis/phases.h"
 #include "analysis/standings.h"
 
@@ -49,8 +50,9 @@ struct summary {
     struct memory_summary memory;
     struct phases phases;
     VECTOR(struct finding) findings;
-    struct standings standings; /* These two are empty unless the caller fills them in. */
+    struct standings standings; /* These three are empty unless the caller fills them in. */
     struct groups groups;
+    struct operators operators;
 
     struct map loss_index, finding_index, total_index;
 };

@@ -1,18 +1,31 @@
 #include "analysis/waits.h"
 
 #include "analysis/frames.h"
+#include "base/text.h"
+
+/* The lower, the more it tells. The JDK's own methods tell least of all Java. */
+static unsigned rank_of(const struct tables *tables, frame_id id)
+{
+    const struct frame *frame = &tables->frames.items[id];
+    if (frame->kind != FRAME_JAVA || frame_is_own(frame))
+        return frame_is_own(frame) ? 0 : 2 * frame_category(frame);
+    const char *name = tables_string(tables, frame->name);
+    return 2 * CATEGORY_LIBRARY + (text_starts_with(name, "java.") ||
+                                   text_starts_with(name, "jdk.") ||
+                                   text_starts_with(name, "sun."));
+}
 
 /* The leaf would be the same few functions of threading, selectors or libc in every job. */
 static frame_id waiter_of(const struct tables *tables, stack_id stack)
 {
     frame_id best = 0;
-    enum frame_category best_category = CATEGORY_COUNT;
-    for (; stack && best_category != CATEGORY_OWN; stack = tables->stacks.items[stack].parent) {
+    unsigned best_rank = 2 * CATEGORY_COUNT;
+    for (; stack && best_rank; stack = tables->stacks.items[stack].parent) {
         frame_id frame = tables->stacks.items[stack].frame;
-        enum frame_category category = frame_category(&tables->frames.items[frame]);
-        if (category < best_category) {
+        unsigned rank = rank_of(tables, frame);
+        if (rank < best_rank) {
             best = frame;
-            best_category = category;
+            best_rank = rank;
         }
     }
     return best;

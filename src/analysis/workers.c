@@ -12,7 +12,7 @@
 
 /* The first whose label has several values is taken. */
 static const struct worker_kind kinds[] = {
-    {"subtask", {"operator"}, 2},
+    {LABEL_SUBTASK, {LABEL_OPERATOR}, 2},
     {LABEL_RANK, {LABEL_WORLD_SIZE}, 2, true},
     {"flyte_index", {"flyte_task"}, 2, true},
     {"array_task", {0}, 2, true},
@@ -124,9 +124,10 @@ static void meet_thread(struct workers *workers, struct worker_thread *thread,
                      (!workers->has_runtimes && !map_get(&workers->parents, thread->process));
     bool is_threads_own = workers->kind == &kinds[0];
     const char *tid = tables_label(tables, sample->labels, LABEL_TID);
-    thread->is_main =
-        is_threads_own || (head == own && does_work &&
-                           (!tid || tid == tables_label(tables, sample->labels, LABEL_PID)));
+    thread->is_main = is_threads_own
+                          ? operator_thread_is_own(tables, sample->labels)
+                          : (head == own && does_work &&
+                             (!tid || tid == tables_label(tables, sample->labels, LABEL_PID)));
 
     thread->history = thread->is_main ? heap_allocate(1, sizeof *thread->history) : NULL;
     labels_id labels = head && !is_threads_own ? head->labels : sample->labels;
@@ -257,6 +258,13 @@ static void add_gap(struct workers *workers, const struct worker_thread *thread,
                      &(struct evidence){gap, gap * interval, 1, gap, gap * gap, gap});
 }
 
+/* Such a subtask waits for others, or for the outside world. */
+static bool is_held_up(const struct tables *tables, const struct sample *sample)
+{
+    const char *wait = tables_label(tables, sample->labels, LABEL_WAIT);
+    return wait && (strcmp(wait, WAIT_BACK_PRESSURE) == 0 || strcmp(wait, WAIT_NO_INPUT) == 0);
+}
+
 /* Waiting counts only in main threads: one idle helper more does not make a worker slow. */
 static void add_sample(void *context, const struct sample *sample)
 {
@@ -286,7 +294,8 @@ static void add_sample(void *context, const struct sample *sample)
     /* A wait in a collective is counted apart from the work, so it must not run on into that. */
     struct whereabouts where = whereabouts_of(&workers->whereabouts, sample->stack);
     uint64_t place = where.outline + (where.collective != 0);
-    if (!waiting || (thread->is_main && !aggregate->summary.omits_waiting))
+    if (!waiting || (thread->is_main && !aggregate->summary.omits_waiting &&
+                     !is_held_up(&aggregate->tables, sample)))
         evidence_collect(&workers->collector, thread->worker - 1, number, place, sample);
     /* A total from --max-size spans a time in which the thread was elsewhere too. */
     uint64_t first = sample->flags & SAMPLE_SUMMED ? last : sample->time;

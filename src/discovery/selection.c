@@ -253,7 +253,7 @@ void selection_make(struct selection *selection, const struct selector *selector
     bool is_bare = !selector_filters(selector) && !selector->all;
     if (is_bare && !selection->is_ambiguous)
         prefer_ranks(&selection->chosen);
-    selection->takes_workers = asks_for_place(selector) || (is_bare && !below);
+    selection->takes_workers = asks_for_place(selector) || selector->flink || (is_bare && !below);
 }
 
 void selection_deinit(struct selection *selection)

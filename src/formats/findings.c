@@ -85,12 +85,14 @@ static void add_stragglers(struct aggregate *aggregate, const struct workers *wo
         SCOPED(buffer_deinit) struct buffer text = {0};
         labels_id labels = tables_add_label(tables, 0, key, worker->name);
         buffer_format(&text, "%s %s", key, worker->name);
-        const char *owner = tables_label(tables, worker->labels, "operator");
+        const char *owner = tables_label(tables, worker->labels, LABEL_OPERATOR);
         if (owner) {
-            labels = tables_add_label(tables, labels, "operator", owner);
+            labels = tables_add_label(tables, labels, LABEL_OPERATOR, owner);
             buffer_format(&text, " of %s", owner);
         }
         add_evidence(&text, tables, straggler);
+        if (owner && !straggler->waits)
+            buffer_add_string(&text, "; that is skew: look for a hot key or an uneven source");
         add_finding(aggregate, "straggler", labels, &text, straggler->function, straggler->waits);
     }
     if (!rest.all.count)
@@ -139,6 +141,11 @@ bool findings_add(struct recording *recording, struct error *error)
     struct aggregate *aggregate = &recording->aggregate;
     if (!memory_report_add_findings(recording, error))
         return false;
+    SCOPED(operator_count_destroy) struct operator_count *count = operator_count_create(aggregate);
+    if (count && !recording_replay(recording, operator_count_sink(count), error))
+        return false;
+    if (count)
+        operator_count_finish(count);
     SCOPED(workers_deinit) struct workers workers;
     if (!workers_init(&workers, aggregate))
         return true;

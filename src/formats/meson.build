@@ -34,6 +34,7 @@ sources += files(
   'markup.c',
   'memory_findings.c',
   'memory_json.c',
+  'operators.c',
   'overlap.c',
   'perf_script.c',
   'pprof.c',

@@ -6,6 +6,7 @@
 #include "formats/allocations.h"
 #include "formats/format.h"
 #include "formats/memory_report.h"
+#include "formats/operators.h"
 #include "formats/standings.h"
 #include "formats/waits.h"
 
@@ -242,6 +243,7 @@ void summary_json_write(struct json_writer *json, const struct aggregate *aggreg
     if (aggregate->summary.has_unasked_native)
         write_hot(json_key(json, "hot_native"), aggregate, view, true, full_filenames);
     waits_write_json(json, aggregate, full_filenames);
+    operators_write_json(json, aggregate);
     if (summary->groups.all.count)
         write_groups(json_key(json, "groups"), aggregate);
     if (summary->standings.groups.count || summary->standings.missing.all.count)

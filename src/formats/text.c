@@ -11,6 +11,7 @@
 #include "formats/findings.h"
 #include "formats/frame_text.h"
 #include "formats/memory_report.h"
+#include "formats/operators.h"
 #include "formats/standings.h"
 #include "formats/text_trees.h"
 #include "formats/waits.h"
@@ -263,7 +264,7 @@ static void write_costs(struct page *page, struct aggregate *aggregate,
     if (is_native) {
         buffer_add_string(
             &page->line,
-            "Hottest native and kernel functions, which count for their Python callers above");
+            "Hottest native and kernel functions, which count for their callers above");
     } else {
         buffer_format(&page->line, "Hottest %s, of ", plurals[options->table.key]);
         wording_add_amount(&page->line, options->view, whole);
@@ -308,6 +309,7 @@ static bool write_text(struct recording *recording, const struct format_options 
     standings_write_text(stream, &aggregate->tables, &aggregate->summary.standings,
                          STACK_GROUP_LIMIT, options->full_filenames);
     write_processes(&page, aggregate);
+    operators_write_text(stream, aggregate);
     write_groups(&page, aggregate, options);
     if (!whole)
         write_absence(&page, &aggregate->summary, options->view);

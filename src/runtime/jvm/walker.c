@@ -140,9 +140,8 @@ static uint64_t original_pc(const struct walk *walk, const struct jvm_blob *blob
 }
 
 /*
- * The carrier's frames go on above the frame that entered the virtual thread, whose size varies.
- * That one points the frame pointer at its end, and keeps it there, so it holds a pointer to a
- * place just above a word that points at a call.
+ * Between a virtual thread's frames and its carrier's lie some arguments and a record, of a size
+ * that no table gives. Neither holds a return address, so the first is the carrier's.
  */
 static bool cross_to_carrier(struct walk *walk, struct cursor *at)
 {

@@ -1,5 +1,6 @@
 """The job neither crashes nor hangs because of the library, nor the recorder because of the job."""
 
+import contextlib
 import os
 import random
 import re
@@ -13,7 +14,7 @@ import pytest
 
 import slr
 from allocs import EXACT, JOB, MIB, held_by, notes, run, through_qsort
-from harness import PATIENCE, TARGETS, Job, call, children_of, state_of, wait_for
+from harness import PATIENCE, TARGETS, Job, children_of, state_of, wait_for
 
 pytestmark = pytest.mark.parallel
 
@@ -168,16 +169,17 @@ CPYTHON_TESTS = "bytes code ctypes fork1 gc generators json mmap tracemalloc wea
 
 def same_with_alloc(sidelight, folder, options, command, outcomes):
     """Runs both at once, since much of a test suite's time is spent waiting."""
-    (folder / "plain").mkdir()
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL}
-    with (folder / "plain.log").open("w+") as log:
-        with Job(*command, cwd=folder / "plain", **{**pipes, "stdout": log}) as plain:
-            traced = call(
-                sidelight, "run", *options, "-o", "out", *command, cwd=folder, status=None
-            )
-            assert plain.wait(PATIENCE * 2) == traced.returncode
-        expected = outcomes(Path(log.name).read_text())
-    assert outcomes(traced.stdout + traced.stderr) == expected and len(expected) > 300
+    ways = {"plain": [], "traced": [sidelight, "run", *options, "-o", folder / "out", "--"]}
+    with contextlib.ExitStack() as stack:
+        jobs = []
+        for name, prefix in ways.items():
+            (folder / name).mkdir()
+            log = stack.enter_context((folder / f"{name}.log").open("w"))
+            job = Job(*prefix, *command, cwd=folder / name, stdin=subprocess.DEVNULL, stdout=log)
+            jobs.append(stack.enter_context(job))
+        assert jobs[0].wait(PATIENCE * 3) == jobs[1].wait(PATIENCE)
+    plain, traced = (outcomes((folder / f"{name}.log").read_text()) for name in ways)
+    assert traced == plain and len(plain) > 300
     assert held_by(slr.read(folder / "out/profile.slr"))
 
 

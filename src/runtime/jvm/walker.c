@@ -289,6 +289,15 @@ static void propose_way_out(struct walk *walk, const struct jvm_blob *blob, stru
         walk->native_caller = caller;
 }
 
+/* If the frame pointer is an older frame's, the way back to the true caller lies below it. */
+static bool has_own_frame_pointer(const struct walk *walk, struct cursor at)
+{
+    for (uint64_t address = at.sp; address < at.fp; address += WORD)
+        if (jvm_heap_of(walk->runtime, registers_strip_signature(slot(walk, address, 0))))
+            return false;
+    return true;
+}
+
 static bool open_blob(struct walk *walk, struct cursor at)
 {
     const struct jvm_blob *blob = blob_at(walk, at.pc);
@@ -304,16 +313,19 @@ static bool open_blob(struct walk *walk, struct cursor at)
         propose(walk, caller_at(walk, at.sp + blob->frame_size), !is_at_call);
     if (is_at_call && blob->kind >= BLOB_COMPILED)
         return true;
-    if (blob->kind == BLOB_ADAPTER && sender_sp(walk) - at.sp < ARGUMENT_AREA)
+    if (blob->kind == BLOB_ADAPTER && walk->is_interrupted &&
+        sender_sp(walk) - at.sp < ARGUMENT_AREA)
         propose_frameless(walk, at, sender_sp(walk));
     if (walk->is_interrupted)
         propose_frameless(walk, at, 0);
-    if (blob->kind == BLOB_COMPILED || at.fp - at.sp >= ARGUMENT_AREA)
+    if (blob->kind == BLOB_COMPILED || blob->kind == BLOB_ADAPTER || at.fp - at.sp >= ARGUMENT_AREA)
         return true;
     struct cursor linked = caller_at(walk, at.fp + (uint64_t)2 * WORD);
     /* The barrier at a method's entry pushes -1 before the frame pointer. */
     if (linked.pc == UINT64_MAX)
         linked = (struct cursor){slot(walk, linked.sp, 0), linked.sp + WORD, linked.fp};
+    else if (!has_own_frame_pointer(walk, at))
+        return true;
     propose(walk, linked, true);
     return true;
 }

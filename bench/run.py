@@ -18,6 +18,7 @@ import html_report
 import jvm
 import merging
 import native
+import oom
 import overhead
 import real_job
 import rig
@@ -37,6 +38,7 @@ BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
     "lag": durability.lag,
     "kills": durability.kills,
     "compaction": durability.compaction,
+    "oom": oom.verdicts,
     "real": real_job.real,
     "selection": selection.selection,
     "viewer": html_report.viewer,

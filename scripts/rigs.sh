@@ -16,6 +16,8 @@ parts=(guest-amd64 guest-arm64 java-arm64 kubernetes musl-python slurm)
 # What the guest needs to reach its root and the tests, each after those that it depends on.
 guest_modules=(virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci
     virtio_console netfs fscache 9pnet 9pnet_virtio 9p overlay)
+# And what a test loads to have a disk.
+disk_modules=(brd crc16 crc32c_generic mbcache jbd2 ext4)
 
 # QEMU starts an ELF kernel at once, where unpacking it under emulation takes five seconds.
 unpack_kernel() {
@@ -24,28 +26,35 @@ unpack_kernel() {
         xz -dc --single-stream < <(tail -c "+$((offset + 1))" "$1")
 }
 
+copy_modules() {
+    local folder=$1 module file number=10
+    mkdir "$folder"
+    for module in "${@:2}"; do
+        # One that is missing is built in.
+        file=$(find . -name "$module.ko" -o -name "$module.ko.xz")
+        [ -z "$file" ] || xz -dcf "$file" >"$folder/$number-$module.ko"
+        number=$((number + 1))
+    done
+}
+
 prepare_guest() {
-    local architecture=$1 result=$2 image module file number=10
+    local architecture=$1 result=$2 image
     use_private_lists "$architecture"
     image=$(apt-cache "${apt[@]}" depends "linux-image-$architecture" |
         awk '$1 == "Depends:" && $2 ~ /^linux-image/ {print $2}')
     apt-get "${apt[@]}" download "$image" busybox-static
     dpkg-deb -x busybox-static_*.deb busybox
     dpkg-deb --fsys-tarfile "$image"_*.deb |
-        tar -x --wildcards '*/boot/*' '*/virtio*.ko*' '*/kernel/fs/*' '*/kernel/net/9p/*'
+        tar -x --wildcards '*/boot/*' '*/virtio*.ko*' '*/kernel/fs/*' '*/kernel/net/9p/*' \
+            '*/kernel/lib/*' '*/kernel/crypto/*' '*/drivers/block/*'
 
-    mkdir "$result/modules"
     find busybox -path '*/bin/busybox' -exec cp {} "$result" \;
     cp boot/config-* "$result/config"
     if [ "$architecture" != amd64 ] || ! unpack_kernel boot/vmlinuz-* >"$result/kernel"; then
         cp boot/vmlinuz-* "$result/kernel"
     fi
-    for module in "${guest_modules[@]}"; do
-        # One that is missing is built in.
-        file=$(find . -name "$module.ko" -o -name "$module.ko.xz")
-        [ -z "$file" ] || xz -dcf "$file" >"$result/modules/$number-$module.ko"
-        number=$((number + 1))
-    done
+    copy_modules "$result/modules" "${guest_modules[@]}"
+    copy_modules "$result/disk-modules" "${disk_modules[@]}"
     [ "$architecture" = amd64 ] || prepare_guest_programs "$result"
 }
 
@@ -177,6 +186,7 @@ done
 [ $# -gt 0 ] || set -- "${parts[@]}"
 
 lock rigs
+[ -d "$cache/rigs/guest-amd64/disk-modules" ] || rm -rf "$cache/rigs/guest-amd64"
 for part in "$@"; do
     [ ! -d "$cache/rigs/$part" ] || continue
     say "Preparing $part in $cache/rigs"

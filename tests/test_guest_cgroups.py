@@ -52,6 +52,8 @@ def test_a_cgroup_gives_what_is_in_it_and_below(guest, sidelight):
         assert set(listed(guest, sidelight, "--cgroup", path)) == {one, two}
     assert dumped(guest, sidelight, "--cgroup", "/sys/fs/cgroup/jobs/a/two") == {two}
     assert set(recorded(guest, sidelight, 2, "--cgroup", "/jobs/a")) == {one, two}
+    second = sleeper(guest, "jobs/a/one")
+    assert set(listed(guest, sidelight, "--cgroup", "/sys/fs/cgroup/jobs/a/one")) == {one, second}
     for path in (guest.cgroup("jobs/empty"), "/jobs/absent"):
         assert str(path) in guest.run(sidelight, "dump", "--cgroup", path, status=1).stderr
 

@@ -55,6 +55,7 @@ static void describe(struct recorded_process *process, const struct tables *tabl
         process->ppid = tables_number_label(tables, event->attributes, "ppid", NOT_MEASURED);
     const char *command = tables_label(tables, event->labels, LABEL_PROCESS);
     const char *runtime = tables_label(tables, event->attributes, "runtime");
+    command = command && *command ? command : process->command;
     /* Strings are interned, so another pointer is another program. */
     if (runtime || command != process->command)
         process->runtime = runtime;

@@ -1,4 +1,5 @@
 sources += files(
+  'births.c',
   'capture.c',
   'counters.c',
   'counts.c',

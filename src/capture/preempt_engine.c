@@ -4,10 +4,13 @@
 #include <sched.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/futex.h"
 #include "base/heap.h"
+#include "base/scope.h"
 #include "capture/scheduling.h"
 #include "capture/still_copy.h"
+#include <fcntl.h>
 
 #define COPIER_SLICE (200 * MICROSECOND)
 
@@ -164,12 +167,20 @@ void preempt_engine_rest(struct preempt_engine *engine)
     sched_setaffinity(0, sizeof engine->allowed, &engine->allowed);
 }
 
+static bool shows_counters(void)
+{
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    struct proc_schedstat own = {0};
+    return file_load(AT_FDCWD, "/proc/thread-self/schedstat", KIB, &text) &&
+           proc_parse_schedstat(buffer_string(&text), &own) && own.arrivals;
+}
+
 const char *preempt_engine_obstacle(struct preempt_engine *engine, const struct capture *capture)
 {
     const struct thread *thread = capture->thread;
     int cpu = thread->stat.cpu;
     if (!thread->counters.arrivals || cpu < 0)
-        return "this kernel does not show its scheduler's counters";
+        return shows_counters() ? "" : "this kernel does not show its scheduler's counters";
     if (thread->stat.realtime)
         return "they have real-time priority";
     if (capture->plan.pages.count > PAGE_LIMIT)

@@ -18,7 +18,10 @@ void preempt_engine_destroy(struct preempt_engine *engine);
 /* A capture keeps the calling thread off the job's CPUs. This lets it onto all of its own again. */
 void preempt_engine_rest(struct preempt_engine *engine);
 
-/* Why the engine cannot take this thread, as words that follow "because", or NULL if it can. */
+/*
+ * Why the engine cannot take this thread, as words that follow "because", or NULL if it can. It is
+ * "" for a thread that has yet to run, which is not worth telling.
+ */
 const char *preempt_engine_obstacle(struct preempt_engine *engine, const struct capture *capture);
 
 /*

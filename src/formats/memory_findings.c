@@ -121,7 +121,7 @@ struct trends {
         struct memory_trend trend;
         struct map kibibytes; /* By frame. */
         frame_id most;
-        uint64_t total;
+        uint64_t total, imported;
     } all[SHOWN_OF_A_KIND];
 };
 
@@ -132,6 +132,16 @@ static frame_id charged_frame(const struct tables *tables, stack_id leaf)
         if (frame_is_interpreted(&tables->frames.items[tables->stacks.items[node].frame]))
             return tables->stacks.items[node].frame;
     return tables->stacks.items[leaf].frame;
+}
+
+static bool is_in_import(const struct tables *tables, stack_id stack)
+{
+    for (; stack; stack = tables->stacks.items[stack].parent) {
+        const struct frame *frame = &tables->frames.items[tables->stacks.items[stack].frame];
+        if (strcmp(tables_string(tables, frame->name), "_find_and_load") == 0)
+            return true;
+    }
+    return false;
 }
 
 static void count_growth(void *context, const struct sample *sample)
@@ -146,6 +156,7 @@ static void count_growth(void *context, const struct sample *sample)
         if (own->part != part || sample->time < own->trend.from)
             continue;
         own->total += sample->weight / KIB;
+        own->imported += is_in_import(tables, sample->stack) ? sample->weight / KIB : 0;
         if (strcmp(tables_string(tables, leaf->name), MARKER_UNATTRIBUTED) == 0)
             continue;
         frame_id frame = charged_frame(tables, sample->stack);
@@ -196,7 +207,9 @@ static bool add_trends(struct finder *finder, struct recording *recording, struc
     bool is_read =
         !trends.count || recording_replay(recording, (struct sink){&trends, count_growth}, error);
     for (size_t i = 0; i < trends.count; i++) {
-        add_trend(finder, &trends.all[i]);
+        /* Imports come to an end. */
+        if (trends.all[i].imported <= trends.all[i].total / 2)
+            add_trend(finder, &trends.all[i]);
         map_deinit(&trends.all[i].kibibytes);
     }
     return is_read;

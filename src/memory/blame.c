@@ -176,7 +176,8 @@ void blame_add_files(const struct budget *budget, struct oom_case *it)
         /* Small ones in a mount where nothing was written would point the wrong way. */
         if (file->bytes < it->levels[MEMORY_SHMEM] / 1000)
             break;
-        it->files[i] = (struct oom_file){file->path, file->bytes};
+        /* A writer that survives goes on until the search is done. */
+        it->files[i] = (struct oom_file){file->path, MIN(file->bytes, it->levels[MEMORY_SHMEM])};
     }
     it->folder = it->files[0].path ? budget->files.all.items[0].folder : NULL;
     VECTOR_EACH (mount, &budget->mounts.all)

@@ -10,6 +10,7 @@
 #include "target/exit_watch.h"
 
 #define CLEAR_CHANGE ((int64_t)(256 * KIB))
+#define STALE_DIFFERENCE ((int64_t)(3 * MIB))
 #define LARGE_CHANGE ((int64_t)(16 * MIB))
 #define POSSIBLE_VICTIM ((int64_t)(4 * MIB))
 
@@ -181,6 +182,33 @@ static void read_holder(struct budget *budget, struct holder *holder, uint64_t n
     holder->unsettled_faults += MAX(faults, 0);
 }
 
+static int64_t unexplained_usage(const struct budget *budget)
+{
+    int64_t rest = budget->usage;
+    for (enum memory_kind kind = 0; kind <= MEMORY_KERNEL; kind++)
+        rest -= MAX(budget->reading.levels[kind], 0);
+    return rest;
+}
+
+/* The usage is always current, and so are the processes' sizes. */
+static void mend_stale_reading(struct budget *budget)
+{
+    int64_t rest = unexplained_usage(budget);
+    budget->is_stale = budget->is_whole && llabs(rest) > STALE_DIFFERENCE;
+    if (!budget->is_stale)
+        return;
+    VECTOR_EACH (gauge, &budget->gauges)
+        gauge_refresh(*gauge);
+    int64_t *levels = budget->reading.levels;
+    int64_t missing = MAX(budget->unheld_anon, 0) - levels[MEMORY_ANON];
+    VECTOR_EACH (holder, &budget->holders)
+        missing += (*holder)->heap + (*holder)->fresh.anon - (*holder)->residence.anon;
+    int64_t change = rest > 0 ? MIN(MAX(missing, 0), rest) : MAX(MIN(missing, 0), rest);
+    change = MAX(change, -levels[MEMORY_ANON]);
+    levels[MEMORY_ANON] += change;
+    levels[MEMORY_HELD] += change;
+}
+
 static void read_gauge(struct budget *budget, bool has_change, uint64_t now)
 {
     int64_t usage = gauge_read_usage(budget->gauge);
@@ -188,8 +216,9 @@ static void read_gauge(struct budget *budget, bool has_change, uint64_t now)
     uint64_t age = now - budget->gauge_read_at;
     /* At the limit the usage stands still, while cache makes way for other kinds. */
     int64_t limit = budget->gauge->limit;
-    has_change |=
-        llabs(usage - budget->usage) >= CLEAR_CHANGE || (limit >= 0 && usage > limit - limit / 16);
+    has_change |= (budget->is_stale && age >= SHARED_CGROUP_INTERVAL) ||
+                  llabs(usage - budget->usage) >= CLEAR_CHANGE ||
+                  (limit >= 0 && usage > limit - limit / 16);
     bool is_due = has_change && (budget->is_whole || age >= SHARED_CGROUP_INTERVAL);
     if (budget->is_gone || !(is_due || age >= SLOW_INTERVAL) ||
         !gauge_read(budget->gauge, &budget->reading))
@@ -197,6 +226,7 @@ static void read_gauge(struct budget *budget, bool has_change, uint64_t now)
     budget->usage = usage;
     budget->gauge_read_at = now;
     budget->is_whole |= budget->gauge->limit >= 0;
+    mend_stale_reading(budget);
 }
 
 void budget_read(struct budget *budget, uint64_t moved_since, uint64_t now)

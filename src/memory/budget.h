@@ -20,6 +20,7 @@ struct budget {
     bool is_whole;
     bool is_gone; /* It has been removed. */
     struct gauge_reading reading;
+    bool is_stale; /* It does not add up to the usage. */
     int64_t usage;
     struct machine_memory machine;
     int64_t machine_kills;
@@ -41,7 +42,7 @@ struct budget {
     struct survey *survey;
     bool wants_sharing;
     int64_t searched_shmem;
-    uint64_t survey_due;
+    uint64_t survey_due, rested_at;
 
     bool has_fall; /* Some process has less than at the reading before. */
     uint64_t read_at, gauge_read_at, machine_read_at, kills_read_at, listed_at, last_kin;

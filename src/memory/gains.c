@@ -20,6 +20,8 @@ static void count(const struct gain *gain, int64_t bytes)
         gain->site->bytes += bytes;
     if (gain->holder && !gain->is_charged)
         gain->holder->uncharged += bytes;
+    if (gain->holder && !gain->is_charged && bytes > 0)
+        gain->holder->fresh_gain += bytes;
     if (gain->holder && gain->kind == GAIN_SHMEM)
         gain->holder->shmem += bytes;
 }

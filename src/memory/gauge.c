@@ -100,12 +100,19 @@ struct gauge *gauge_create(const struct process *process)
     if (gauge->files[GAUGE_KILLS] < 0 && files.version == 2)
         gauge->files[GAUGE_KILLS] = open_file(&files, GAUGE_EVENTS);
     settle_on(gauge, &files);
+    size_t below = 0;
+    VECTOR_PUSH(&gauge->stats_below, open_file(&files, GAUGE_STAT));
     while (cgroup_files_ascend(&files)) {
         SCOPED_CLOSE int file = open_file(&files, GAUGE_LIMIT);
         int64_t limit = read_number(file);
-        if (limit >= 0 && (gauge->limit < 0 || limit < gauge->limit))
+        if (limit >= 0 && (gauge->limit < 0 || limit < gauge->limit)) {
             settle_on(gauge, &files);
+            below = gauge->stats_below.count;
+        }
+        VECTOR_PUSH(&gauge->stats_below, open_file(&files, GAUGE_STAT));
     }
+    while (gauge->stats_below.count > below)
+        scope_close(&gauge->stats_below.items[--gauge->stats_below.count]);
     gauge->kills = read_keyed(gauge->files[GAUGE_KILLS], "oom_kill ");
     gauge->was_group = gauge_kills_together(gauge);
     gauge->first_shortages = read_keyed(gauge->files[GAUGE_EVENTS], "oom ");
@@ -121,6 +128,9 @@ void gauge_destroy(struct gauge *gauge)
         return;
     for (enum gauge_file file = 0; file < GAUGE_FILES; file++)
         scope_close(&gauge->files[file]);
+    VECTOR_EACH (file, &gauge->stats_below)
+        scope_close(file);
+    VECTOR_DEINIT(&gauge->stats_below);
     free(gauge->own_path);
     free(gauge->folder);
     free(gauge);
@@ -178,6 +188,13 @@ bool gauge_read(struct gauge *gauge, struct gauge_reading *reading)
         MAX(levels[MEMORY_CACHE] - levels[MEMORY_SHMEM] - levels[MEMORY_DIRTY], 0);
     reading->swap_room = MAX(reading->swap_room, 0);
     return true;
+}
+
+void gauge_refresh(const struct gauge *gauge)
+{
+    char ignored[TEXT_SIZE];
+    VECTOR_EACH (file, &gauge->stats_below)
+        read_text(*file, ignored);
 }
 
 int64_t gauge_read_usage(const struct gauge *gauge)

@@ -27,7 +27,8 @@ struct gauge {
     char *own_path;
     char *folder; /* In our root, though perhaps by way of the process's. */
     int files[GAUGE_FILES];
-    int64_t limit; /* As of the last reading, or NOT_MEASURED. */
+    VECTOR(int) stats_below; /* Of the cgroups from the process's own up to this one. */
+    int64_t limit;           /* As of the last reading, or NOT_MEASURED. */
     int64_t kills, first_shortages;
     bool was_group; /* At the start, for when the cgroup has gone. */
 };
@@ -41,6 +42,12 @@ struct gauge_reading {
 /* NULL if the process has no memory cgroup that we can reach. */
 struct gauge *gauge_create(const struct process *process);
 void gauge_destroy(struct gauge *gauge);
+
+/*
+ * The kernel brings a cgroup's statistics up to date once it has counted enough changes, and stops
+ * counting them at a cgroup below that is due for the same. So call this where they seem stale.
+ */
+void gauge_refresh(const struct gauge *gauge);
 
 /* These fail, or give NOT_MEASURED, once the cgroup has been removed. */
 bool gauge_read(struct gauge *gauge, struct gauge_reading *reading);

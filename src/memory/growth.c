@@ -57,7 +57,8 @@ void growth_add_touch(struct growth *growth, struct holder *holder, struct touch
     if (!touch.stack)
         return;
     VECTOR_EACH (known, &holder->touches) {
-        if (known->stack == touch.stack && known->labels == touch.labels) {
+        if (known->stack == touch.stack && known->labels == touch.labels &&
+            !known->least_gain == !touch.least_gain) {
             known->weight += touch.weight;
             return;
         }
@@ -182,6 +183,12 @@ stack_id growth_guess(const struct holder *holder)
 
 void growth_charge(struct growth *growth, struct holder *holder, bool is_last)
 {
+    size_t kept = 0;
+    VECTOR_EACH (touch, &holder->touches)
+        if (touch->least_gain <= holder->fresh_gain)
+            holder->touches.items[kept++] = *touch;
+    holder->touches.count = kept;
+    holder->fresh_gain = 0;
     double overdue = TOUCHING_SPEED * clock_seconds(growth->interval);
     if (holder->touches.count && holder->uncharged) {
         charge_touches(growth, holder);

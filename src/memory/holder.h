@@ -21,6 +21,7 @@ struct touch {
     stack_id stack;
     labels_id labels;
     uint32_t weight;
+    int64_t least_gain; /* It was a touch only if the next reading shows this much. */
 };
 
 /* A stack that stays readable when the tables are emptied. */
@@ -68,10 +69,11 @@ struct holder {
 
     struct kept_stack last, origin, guess;
     uint64_t last_ran;
+    pid_t last_tid;
     bool is_awaited;
 
     /* For growth.h. */
-    int64_t uncharged, bytes_per_touch;
+    int64_t uncharged, bytes_per_touch, fresh_gain;
     VECTOR(struct growth_site *) sites;
     VECTOR(struct touch) touches;
     struct touch last_touch;

@@ -15,6 +15,7 @@ sources += files(
   'neighbours.c',
   'residence.c',
   'sharing.c',
+  'shmem.c',
   'stack_text.c',
   'survey.c',
   'termination_log.c',

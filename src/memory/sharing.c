@@ -5,12 +5,13 @@
 
 #include "base/clock.h"
 #include "base/heap.h"
+#include "memory/shmem.h"
 
 #define CLEAR_CHANGE ((int64_t)(512 * KIB))
-#define WRITER_MEMORY SECOND /* Between two files, a writer has none open. */
 #define UNSEEN_TIME (200 * MILLISECOND)
 #define SEARCH_PATIENCE (200 * MILLISECOND)
 #define LEAST_SURVEY_REST (20 * MILLISECOND)
+#define DEFERRED_REST (20 * SECOND) /* So a job that has just forked gets several in a row. */
 
 enum {
     SURVEYED_LIMIT = 256,
@@ -141,84 +142,6 @@ static void take_sharing(struct budget *budget, const struct survey *survey, uin
     budget->unheld_anon = survey->processes.count ? NOT_MEASURED : budget->unheld_anon;
 }
 
-static void weigh_writer(struct budget *budget, struct holder *holder, uint64_t now)
-{
-    struct writes writes = holder->writes;
-    residence_read_writes(holder->process, &writes);
-    int64_t written = (writes.all - holder->writes.all) - (writes.to_disk - holder->writes.to_disk);
-    holder->writes = writes;
-    int64_t mapped = residence_read_status(holder->process, "RssShmem");
-    int64_t touched = mapped - holder->mapped_shmem;
-    holder->mapped_shmem = mapped;
-
-    struct tmpfs_writing writing =
-        tmpfs_look_at_writer(holder->process, &budget->mounts, &budget->files, now);
-    if (writing.may_write)
-        holder->last_wrote = now;
-    if (now - holder->last_wrote > WRITER_MEMORY)
-        written = 0;
-    holder->write_weight = MAX(MAX(written, touched), 0);
-    holder->grown_files = writing.grown;
-    if (holder->write_weight >= CLEAR_CHANGE / 2)
-        holder->maps_shmem = touched > written;
-}
-
-static void attribute_shmem(struct budget *budget, int64_t gain, uint64_t now)
-{
-    int64_t weight = 0;
-    VECTOR_EACH (item, &budget->holders) {
-        struct holder *holder = *item;
-        holder->write_weight = holder->grown_files = 0;
-        if (holder->process &&
-            (holder->own_process ||
-             holder->last_moved + 2 * budget->growth.interval >= budget->shmem_settled_at))
-            weigh_writer(budget, holder, now);
-        weight += holder->write_weight;
-    }
-    /* fallocate neither writes nor touches. */
-    bool goes_by_files = weight < gain / 4;
-    VECTOR_EACH (holder, &budget->holders) {
-        (*holder)->write_weight += goes_by_files ? (*holder)->grown_files : 0;
-        weight += goes_by_files ? (*holder)->grown_files : 0;
-    }
-    int64_t rest = gain;
-    VECTOR_EACH (item, &budget->holders) {
-        struct holder *holder = *item;
-        int64_t bytes =
-            (int64_t)((double)gain * (double)holder->write_weight / (double)MAX(weight, gain));
-        gains_add(&budget->gains, (struct gain){now, bytes, holder, .kind = GAIN_SHMEM});
-        rest -= bytes;
-        if (bytes > gain / 4)
-            budget->last_writer = holder;
-    }
-    /* A writer's last bytes can come after our last look at it. */
-    struct holder *last = budget->last_writer;
-    bool is_last = last && now - MAX(last->last_wrote, last->maps_shmem ? last->last_moved : 0) <
-                               WRITER_MEMORY / 10;
-    if (budget->is_whole)
-        gains_add(&budget->gains,
-                  (struct gain){now, rest, is_last ? last : NULL, NULL, GAIN_SHMEM, !is_last});
-}
-
-static void settle_shmem(struct budget *budget, bool only_gains, uint64_t now)
-{
-    int64_t shmem = budget->gauge ? budget->reading.levels[MEMORY_SHMEM] : budget->machine.shmem;
-    int64_t change = budget->settled_shmem < 0 ? 0 : shmem - budget->settled_shmem;
-    if (budget->settled_shmem >= 0 && (llabs(change) < CLEAR_CHANGE || (only_gains && change < 0)))
-        return;
-    if (change > 0) {
-        attribute_shmem(budget, change, now);
-    } else {
-        VECTOR_EACH (holder, &budget->holders)
-            if ((*holder)->shmem && (*holder)->uncharged)
-                growth_charge(&budget->growth, *holder, true);
-        gains_release(&budget->gains, NULL, GAIN_SHMEM, -change);
-        tmpfs_files_forget(&budget->files, NULL, now);
-    }
-    budget->settled_shmem = shmem;
-    budget->shmem_settled_at = now;
-}
-
 static const struct process *any_process(const struct budget *budget)
 {
     const struct holder *writer = budget->last_writer;
@@ -280,9 +203,10 @@ static void take_survey(struct budget *budget, bool forgets, uint64_t now)
             tmpfs_files_forget(&budget->files, mount->point, survey->began);
     if (forgets)
         take_sharing(budget, survey, now);
-    budget->survey_due =
-        now + MAX(survey->took * (is_pressed(budget) ? HURRIED_REST_FACTOR : REST_FACTOR),
-                  LEAST_SURVEY_REST);
+    uint64_t rest = survey->took * (is_pressed(budget) ? HURRIED_REST_FACTOR : REST_FACTOR);
+    budget->rested_at = MAX(budget->rested_at, now) + rest;
+    budget->survey_due = MAX(budget->rested_at - MIN(budget->rested_at, DEFERRED_REST),
+                             now + MAX(4 * survey->took, LEAST_SURVEY_REST));
     survey_abandon(survey);
     budget->survey = NULL;
 }
@@ -318,7 +242,7 @@ void sharing_settle(struct budget *budget, bool only_gains, uint64_t now)
     if (is_fresh && budget->is_whole)
         settle_copies(budget, only_gains, now);
     if (is_fresh)
-        settle_shmem(budget, only_gains, now);
+        shmem_settle(budget, only_gains, now);
     if (!only_gains)
         tend_survey(budget, now);
 }

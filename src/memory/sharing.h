@@ -4,9 +4,6 @@
  * Writing to a page that is shared since a fork copies it, and leaves every resident size as it
  * was. The cgroup's count gives those bytes, and the kin's page faults say whose they are. Without
  * a cgroup, a survey of their page tables does both.
- *
- * A file on tmpfs is in no process at all. The count of shared memory gives the bytes, and they go
- * to those who have written meanwhile with such a file open, or have touched a shared mapping.
  */
 #pragma once
 

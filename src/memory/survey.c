@@ -14,9 +14,17 @@ struct survey *survey_create(void)
     return survey;
 }
 
+static uint64_t thread_time(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return clock_nanoseconds(time);
+}
+
 static void work(void *context)
 {
     struct survey *survey = context;
+    uint64_t began = thread_time();
     VECTOR_EACH (mount, &survey->mounts.all)
         mount->is_written =
             tmpfs_search(survey->root, mount, survey->job_start, &survey->files, survey->began);
@@ -26,7 +34,7 @@ static void work(void *context)
             residence_read_sharing(process->directory, &process->proportional, &process->unshared);
         scope_close(&process->directory);
     }
-    survey->took = clock_now() - survey->began;
+    survey->took = thread_time() - began;
 }
 
 void survey_start(struct survey *survey, uint64_t now)

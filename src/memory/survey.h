@@ -20,7 +20,7 @@ struct survey {
     uint64_t job_start;
 
     struct tmpfs_files files;
-    uint64_t began, took;
+    uint64_t began, took; /* The latter is CPU time. */
     struct errand errand;
 };
 

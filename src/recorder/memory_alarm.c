@@ -215,13 +215,18 @@ static struct danger assess(struct memory_alarm *alarm, uint64_t now)
     /* Version 1 lets a healthy writer fill its cgroup with dirty pages; version 2 holds it back. */
     int64_t dirty =
         headroom.is_of_limit && levels[MEMORY_DIRTY] > scale / 5 ? levels[MEMORY_DIRTY] : 0;
+    /* Each dirty page pins some of what the kernel could otherwise give back. */
+    dirty += MIN(MAX(levels[MEMORY_KERNEL], 0), dirty / 4);
     bool is_crowded = dirty && left - dirty <= margin / 2;
     bool is_choked = dirty && left - dirty <= least && budget->gauge->version == 2;
     alarm->crowded_since = !is_crowded ? 0 : alarm->crowded_since ? alarm->crowded_since : now;
     is_low |= is_choked || (is_crowded && now - alarm->crowded_since > CROWDED_TIME);
-    return (struct danger){left - dirty,     scale,
-                           is_low,           is_imminent || is_choked,
-                           is_worth_telling, !is_low && !is_crowded && left > margin / 4 * 5};
+    return (struct danger){left - dirty,
+                           scale,
+                           is_low,
+                           is_imminent || is_choked,
+                           is_worth_telling || is_choked,
+                           !is_low && !is_crowded && left > margin / 4 * 5};
 }
 
 /* Memory that churns near the limit for a week must not fill the recording. */

@@ -14,14 +14,14 @@ enum {
     TIMED_TOUCH_WEIGHT = 32, /* About the faults that a busy thread has around a tick's sample. */
 };
 
-/* A process's last stack is a running thread's, or else its first thread's. */
+/* A process's last stack is that of the thread that ran last, or else its first thread's. */
 static void note_last(const struct budget *budget, const struct subject *subject,
                       const struct subject_thread *thread, struct observation seen, uint64_t now)
 {
     struct holder *holder = subject->holder;
     const struct tables *tables = budget->growth.tables;
     bool is_running = seen.flags & SAMPLE_RUNNING;
-    if (!is_running &&
+    if (!is_running && thread->tid != holder->last_tid &&
         (thread->tid != holder->pid || now < holder->last_ran + RUNNING_PRECEDENCE) &&
         (holder->last.id || holder->last.text))
         return;
@@ -31,6 +31,7 @@ static void note_last(const struct budget *budget, const struct subject *subject
     if (!stack || tables->frames.items[tables->stacks.items[stack].frame].kind == FRAME_MARKER)
         return;
     holder->last.id = stack;
+    holder->last_tid = thread->tid;
     holder->last_ran = is_running ? now : holder->last_ran;
 }
 
@@ -76,6 +77,28 @@ static uint64_t faults_around_sample(struct thread *thread)
     return stat.faults - MIN(stat.faults, thread->stat.faults);
 }
 
+/*
+ * No fault is seen around the sample of a thread that waits for a CPU, and few if its pages are
+ * huge. Then it counts if the process has gained so much that the thread can have done little else.
+ */
+static void add_doubtful(struct budget *budget, struct holder *holder,
+                         const struct subject_thread *thread, uint64_t new_faults, uint64_t now)
+{
+    const double slowest_touching = 4e8;  /* Bytes a second. */
+    const double huge_gain = 256.0 * KIB; /* For each fault. */
+    struct observation seen = thread->observation;
+    growth_add_bystander(&budget->growth, holder, seen.stack);
+    if (!(seen.flags & (SAMPLE_RUNNING | SAMPLE_QUEUED)))
+        return;
+    uint64_t ran =
+        MAX(thread->capture.thread->new_runtime, 10 * MILLISECOND); /* It shows in steps. */
+    double least = slowest_touching * clock_seconds(ran);
+    if (seen.flags & SAMPLE_RUNNING)
+        least = MAX(least, huge_gain * (double)new_faults);
+    growth_add_touch(&budget->growth, holder,
+                     (struct touch){now, seen.stack, thread->journal.labels, 1, (int64_t)least});
+}
+
 void memory_samples_take_due(struct budget *budget, struct subject *subject, uint64_t now)
 {
     struct holder *holder = subject->holder;
@@ -83,7 +106,8 @@ void memory_samples_take_due(struct budget *budget, struct subject *subject, uin
         struct subject_thread *thread = *due;
         struct observation seen = thread->observation;
         uint64_t faults = thread->capture.thread->stat.faults;
-        thread->has_faulted = faults != thread->faults;
+        uint64_t new_faults = faults - thread->faults;
+        thread->has_faulted = new_faults;
         thread->faults = faults;
         if (seen.kind != OBSERVED_STACK)
             continue;
@@ -99,7 +123,7 @@ void memory_samples_take_due(struct budget *budget, struct subject *subject, uin
                              (struct touch){now, seen.stack, thread->journal.labels,
                                             (uint32_t)MIN(weight, UINT16_MAX)});
         else if (thread->has_faulted)
-            growth_add_bystander(&budget->growth, holder, seen.stack);
+            add_doubtful(budget, holder, thread, new_faults, now);
     }
 }
 

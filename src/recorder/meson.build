@@ -11,6 +11,7 @@ sources += files(
   'family.c',
   'java.c',
   'journal.c',
+  'lineage.c',
   'memory_alarm.c',
   'memory_samples.c',
   'memory_watch.c',

@@ -44,6 +44,7 @@ bool recorder_init(struct recorder *recorder, const struct recorder_options *opt
 
 void recorder_deinit(struct recorder *recorder)
 {
+    lineage_deinit(&recorder->lineage);
     memory_watch_deinit(&recorder->memory);
     allocations_deinit(&recorder->allocations);
     sources_deinit(&recorder->sources);
@@ -297,6 +298,7 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
         note_missed(recorder, sampler, now);
         if (recorder->options.tasks)
             task_sampler_tick(&recorder->tasks, journal, &recorder->family, now, cut);
+        lineage_tick(&recorder->lineage, journal, &recorder->family, now);
         journal_tick(journal, &recorder->family, now, tick.skipped, cut);
         memory_watch_tick(&recorder->memory, now);
         sources_tick(&recorder->sources);
@@ -340,6 +342,8 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
     journal_begin_segment(&recorder->journal, &recorder->family);
     allocations_init(&recorder->allocations, options->allocations, &recorder->journal,
                      &recorder->family);
+    if (options->memory && options->wishes.engine <= ENGINE_PERF)
+        lineage_init(&recorder->lineage);
     if (options->memory)
         memory_watch_init(&recorder->memory, &recorder->journal, &recorder->family,
                           (struct memory_alarm){.ledger = recorder->allocations.setting.ledger,
@@ -357,6 +361,7 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
     note_fallback(recorder, &sampler, now);
     task_sampler_end_segment(&recorder->journal, &recorder->family, now);
     journal_end_segment(&recorder->journal, &recorder->family, now);
+    lineage_finish(&recorder->lineage, &recorder->journal, &recorder->family);
     memory_watch_finish(&recorder->memory);
     sources_finish(&recorder->sources);
     return end;

@@ -4,6 +4,7 @@
 #include "base/futex.h"
 #include "recorder/allocations.h"
 #include "recorder/journal.h"
+#include "recorder/lineage.h"
 #include "recorder/memory_watch.h"
 #include "recorder/phases.h"
 #include "recorder/sampler.h"
@@ -33,7 +34,7 @@ struct recorder_options {
     bool keeps_source;
     bool keeps_current; /* The output is never far behind, since we may be killed at any time. */
     bool tasks;         /* Sample suspended asyncio tasks too. */
-    bool memory;
+    bool memory;        /* And the processes that live for less than a tick. */
     const char *termination_log; /* May be NULL. */
 };
 
@@ -54,6 +55,7 @@ struct recorder {
     struct task_sampler tasks;
     struct sources sources;
     struct memory_watch memory;
+    struct lineage lineage;
     struct phase_tracker phases;
     struct allocations allocations;
     struct recorder_output output;

@@ -101,9 +101,9 @@ static void choose_active(struct sampler *sampler, const struct family *family, 
                                        ? "the scheduler did not let us onto their CPUs in time"
                                        : preempt_engine_obstacle(sampler->preempt, capture);
             capture->is_strict = !obstacle;
-            if (obstacle)
+            if (obstacle && *obstacle)
                 sampler->fallback_reason = obstacle;
-            else
+            else if (!obstacle)
                 VECTOR_PUSH(&sampler->active, capture);
         }
     }

@@ -103,6 +103,7 @@ struct subject {
         bool was_there;
         uint64_t described_at, counted_cpu_time, peak, counted_peak;
     } journal;
+    bool is_traced, has_exited;    /* For lineage.h. */
     struct holder *holder;         /* For memory_watch.h, or NULL. */
     struct subject_tasks *tasks;   /* For tasks.h; NULL until it has looked. */
     struct subject_limits *limits; /* For waits.h; NULL until a thread has waited for a CPU. */

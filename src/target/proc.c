@@ -151,7 +151,7 @@ bool proc_read_pids(int directory, const char *path, pid_list *pids)
     if (!file_load(directory, path, 4 * MIB, &text))
         return false;
     const char *at = buffer_string(&text);
-    for (uint64_t pid = 0; next_number(&at, &pid) && pid <= INT_MAX;)
+    for (uint64_t pid = 0; next_number(&at, &pid) && pid <= INT_MAX; at += *at == '\n')
         VECTOR_PUSH(pids, (pid_t)pid);
     return true;
 }

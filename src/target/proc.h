@@ -51,5 +51,5 @@ uint64_t proc_read_start_time(int directory);
 /* Appends the numbered entries of a folder, such as /proc or /proc/PID/task. */
 bool proc_list(int directory, const char *path, pid_list *pids);
 
-/* Appends the numbers in a file such as /proc/PID/task/TID/children. */
+/* Appends the numbers in a file such as /proc/PID/task/TID/children, or cgroup.procs. */
 bool proc_read_pids(int directory, const char *path, pid_list *pids);

@@ -120,8 +120,24 @@ class Guest:
         self.machine.request("sysctl", name=name, value=str(value))
 
     def cgroup(self, name):
-        """Makes it, with the cpu, cpuset, memory and pids controllers, and gives its full path."""
+        """Makes it, with the cpu, cpuset, io, memory and pids controllers, and gives its path."""
         return PurePosixPath(self.machine.request("cgroup", name=name))
+
+    def disk(self):
+        """Mounts 400 MiB of ext4. Gives its folder, and its device as io.max names it."""
+        modules = parts_of("amd64") / "disk-modules"
+        script = f"""
+            if [ ! -d /disk ]; then
+                for module in {modules}/*; do
+                    case $module in *brd.ko) size='rd_nr=1 rd_size=409600' ;; *) size= ;; esac
+                    /run/busybox insmod $module $size
+                done
+                mkfs.ext4 -q -O ^has_journal /dev/ram0 && mkdir /disk && mount /dev/ram0 /disk
+            fi
+            rm -rf /disk/*
+            cat /sys/block/ram0/dev
+        """
+        return PurePosixPath("/disk"), self.run("sh", "-ec", script).stdout.strip()
 
     def expose(self, path):
         """Lets every user reach a file of the host's, which may be below /root."""

@@ -46,7 +46,7 @@ def expose(path):
 def cgroup(name):
     path = CGROUPS
     for part in name.split("/"):
-        write(f"{path}/cgroup.subtree_control", "+cpu +cpuset +memory +pids")
+        write(f"{path}/cgroup.subtree_control", "+cpu +cpuset +io +memory +pids")
         path = f"{path}/{part}"
         os.makedirs(path, exist_ok=True)
     return path

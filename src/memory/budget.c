@@ -240,7 +240,7 @@ void budget_read(struct budget *budget, uint64_t moved_since, uint64_t now)
     VECTOR_EACH (item, &budget->holders) {
         struct holder *holder = *item;
         bool has_moved = holder->last_moved >= moved_since;
-        any_moved |= has_moved;
+        any_moved |= holder->last_moved + SHARED_CGROUP_INTERVAL > budget->machine_read_at;
         if (!holder->process)
             holder->fresh = (struct residence){0};
         else if (has_moved || !holder->is_read || (holder->own_process && neighbours_may_differ))

@@ -109,8 +109,8 @@ def test_a_python_worker_is_in_the_same_recording(sidelight, sandbox, cluster, t
     job = ["org.apache.flink.client.python.PythonDriver", "-py", SOURCES / "in_python.py"]
     home = {"FLINK_HOME": cluster.package, "FLINK_CONF_DIR": tmp_path, "HOME": tmp_path}
     home |= {f"FLINK_{it.upper()}_DIR": cluster.package / it for it in ("opt", "lib", "bin")}
-    # With conda-forge's compiled modules, the worker dies at its first record.
-    home["PYFLINK_CYTHON_ENABLED"] = ""
+    # With conda-forge's compiled protobuf, the worker aborts at its first output.
+    home["PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"] = "python"
     manager = sandbox.start(*cluster.job_manager(*job), **home)
     sandbox.start(*cluster.task_manager("tm-1", "-XX:TieredStopAtLevel=1"), **home)
 

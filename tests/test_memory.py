@@ -1,5 +1,6 @@
 """The memory of jobs that survive: the timeline, the peak, the `growth` view and the findings."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -197,6 +198,28 @@ def count_perf_events(pid):
         ["ls", "-l", f"/proc/{pid}/fd"], capture_output=True, text=True, check=False
     )
     return found.stdout.count("[perf_event]")
+
+
+@pytest.mark.parametrize("engine", ["bpf"])
+def test_ticks_that_are_left_out_still_count_for_sleepers(sidelight, one_python, tmp_path, engine):
+    """A job that only computes is looked at less often."""
+    code = (
+        "import threading, time\ndef doze(): time.sleep(99)\n"
+        "threading.Thread(target=doze, daemon=True).start()\n"
+        "end = time.monotonic() + 2.5\nwhile time.monotonic() < end: pass"
+    )
+    call(sidelight, "run", "--engine", engine, "-o", tmp_path, "--", one_python, "-c", code)
+    recording = slr.read(tmp_path / "profile.slr")
+    dozing = [it for it in recording.samples if "doze" in it.names and it.metric == 0]
+    span = dozing[-1].time + dozing[-1].duration - dozing[0].time
+    assert span > 2 * slr.SECOND
+    counted = sum(it.weight for it in dozing)
+    assert (
+        span - (recording.lost()["late"] + 10) * 10 * slr.MILLISECOND
+        < counted
+        < span + slr.SECOND / 10
+    )
+    assert all(a.time + a.duration <= b.time for a, b in itertools.pairwise(dozing))
 
 
 def test_record_has_no_memory(sidelight, one_python, tmp_path):

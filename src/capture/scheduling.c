@@ -51,3 +51,14 @@ void scheduling_unpin(pthread_t thread)
     memset(&any, 0xff, sizeof any);
     pthread_setaffinity_np(thread, sizeof any, &any);
 }
+
+void scheduling_avoid(const cpu_set_t *busy)
+{
+    cpu_set_t allowed;
+    cpu_set_t vacant;
+    if (sched_getaffinity(getpid(), sizeof allowed, &allowed) != 0)
+        return;
+    CPU_AND(&vacant, &allowed, busy);
+    CPU_XOR(&vacant, &vacant, &allowed);
+    sched_setaffinity(0, sizeof vacant, CPU_COUNT(&vacant) ? &vacant : &allowed);
+}

@@ -3,6 +3,8 @@
 
 #include <pthread.h>
 
+#include <sched.h>
+
 #include "base/common.h"
 
 /*
@@ -16,3 +18,6 @@ bool scheduling_start_pinned(pthread_t *thread, int cpu, void *(*run)(void *), v
 
 /* Call before telling it to end, since the job may never leave it its CPU. */
 void scheduling_unpin(pthread_t thread);
+
+/* Keeps the calling thread to the process's other CPUs, or to all of them if there is none. */
+void scheduling_avoid(const cpu_set_t *busy);

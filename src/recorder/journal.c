@@ -148,7 +148,8 @@ void journal_turn_sample(struct journal *journal, struct journal_thread *thread,
     uint64_t count = journal->ticks - thread->first_tick;
     if (thread->open.kind == OBSERVED_STACK && count) {
         struct sample sample = {.time = thread->first_time - journal->start,
-                                .duration = journal->last_tick - thread->first_time,
+                                .duration = journal->last_tick -
+                                            MIN(thread->first_time, journal->last_tick),
                                 .count = count,
                                 .weight = count * journal->interval,
                                 .labels = thread->labels,
@@ -364,10 +365,21 @@ static void resume_samples(struct journal *journal, struct family *family, uint6
     journal->resumes = false;
 }
 
+void journal_repeat(struct journal *journal, struct family *family, uint64_t count)
+{
+    if (count && journal->resumes)
+        resume_samples(journal, family, journal->last_tick + journal->interval);
+    journal->ticks += count;
+    journal->repeated = count;
+}
+
 void journal_tick(struct journal *journal, struct family *family, uint64_t now, uint64_t skipped,
                   enum journal_cut cut)
 {
     uint64_t open_before = journal->open_count;
+    /* Not before now, since the timers' samples of that time have had to come in first. */
+    journal->last_tick = MIN(journal->last_tick + journal->repeated * journal->interval, now);
+    journal->repeated = 0;
     if (journal->resumes)
         resume_samples(journal, family, now);
     VECTOR_EACH (item, &family->subjects) {

@@ -43,8 +43,9 @@ struct journal {
     labels_id labels;
 
     uint64_t ticks, last_tick; /* How many there have been, and the time of the last. */
-    uint64_t written_ticks;    /* Up to here, no sample is held back. */
-    uint64_t open_count;       /* The samples that each tick is worth at present. */
+    uint64_t repeated;
+    uint64_t written_ticks; /* Up to here, no sample is held back. */
+    uint64_t open_count;    /* The samples that each tick is worth at present. */
     uint64_t unwritten_losses[LOSS_REASONS];
     uint64_t kept, lost;
     bool resumes;     /* A checkpoint has left samples that begin with the next tick. */
@@ -64,6 +65,9 @@ enum journal_cut {
     CUT_DUE, /* Those of the threads that have run. */
     CUT_ALL,
 };
+
+/* Before the events and the look of a tick: `count` others since the last were just like that. */
+void journal_repeat(struct journal *journal, struct family *family, uint64_t count);
 
 /* Takes in a look at the family and the observations that followed, after `skipped` ticks. */
 void journal_tick(struct journal *journal, struct family *family, uint64_t now, uint64_t skipped,

@@ -11,6 +11,7 @@
 #define SHORTEST_INTERVAL (2 * MILLISECOND)
 #define TICK_SPACING (4 * MILLISECOND) /* Faster ticks share a look. */
 #define CALM_INTERVAL (50 * MILLISECOND)
+#define FASTEST_RISE 4e9 /* Bytes a second, for one thread. */
 #define ORIGIN_TIME (500 * MILLISECOND)
 #define PRESSURE_INTERVAL (250 * MILLISECOND)
 
@@ -114,7 +115,6 @@ static void write_spike(struct memory_watch *watch, uint64_t now)
 /* Often enough to see a rise in small steps, and what is left go in several. */
 static uint64_t choose_interval(const struct memory_watch *watch)
 {
-    const double fastest = 4e9; /* Bytes a second, for one thread. */
     const struct budget *budget = &watch->budget;
     double interval = clock_seconds(CALM_INTERVAL);
     double held = (double)budget->levels[MEMORY_HELD];
@@ -122,7 +122,7 @@ static uint64_t choose_interval(const struct memory_watch *watch)
     if (rate > 0)
         interval = MIN(interval, MAX(held / 50, 4.0 * MIB) / rate);
     if (climb_rise(&budget->climb, 2 * SECOND) >= (int64_t)MIB)
-        interval = MIN(interval, (double)MAX(budget_headroom(budget).bytes, 0) / fastest);
+        interval = MIN(interval, (double)MAX(budget_headroom(budget).bytes, 0) / FASTEST_RISE);
     return watch->alarm.unclaimed ? SHORTEST_INTERVAL
                                   : MAX((uint64_t)(interval * (double)SECOND), SHORTEST_INTERVAL);
 }
@@ -142,6 +142,13 @@ static void look(struct memory_watch *watch, bool is_last, uint64_t now)
     write_levels(watch, is_last || kills, now);
     memory_alarm_look(&watch->alarm, kills + is_inferred, is_inferred, now);
     watch->due = now + choose_interval(watch);
+}
+
+bool memory_watch_is_calm(const struct memory_watch *watch)
+{
+    const struct budget *budget = &watch->budget;
+    return climb_rise(&budget->climb, SECOND / 2) < (int64_t)MIB &&
+           (double)budget_headroom(budget).bytes > FASTEST_RISE * clock_seconds(CALM_INTERVAL);
 }
 
 uint64_t memory_watch_due(const struct memory_watch *watch)

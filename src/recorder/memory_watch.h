@@ -34,6 +34,9 @@ void memory_watch_see(struct memory_watch *watch, struct subject *subject,
 /* After journal_tick. */
 void memory_watch_tick(struct memory_watch *watch, uint64_t now);
 
+/* Whether memory has stood still lately, and is not short. */
+bool memory_watch_is_calm(const struct memory_watch *watch);
+
 /* When to call memory_watch_look, if no tick comes first; or NO_DEADLINE. */
 uint64_t memory_watch_due(const struct memory_watch *watch);
 void memory_watch_look(struct memory_watch *watch, uint64_t now);

@@ -262,6 +262,13 @@ static bool keep_current(struct recorder *recorder, uint64_t due, struct error *
     return true;
 }
 
+/* Tasks, allocations and rising memory each need every tick. */
+static bool may_repeat(const struct recorder *recorder)
+{
+    return recorder->options.keeps_current && !recorder->options.tasks &&
+           !recorder->allocations.setting.ledger && memory_watch_is_calm(&recorder->memory);
+}
+
 static enum recorder_end sample(struct recorder *recorder, struct sampler *sampler,
                                 struct error *error)
 {
@@ -273,6 +280,9 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
     uint64_t sleepers_due = 0;
     for (;;) {
         uint64_t now = clock_now();
+        uint64_t repeats = may_repeat(recorder) ? sampler_repeats(sampler, now) : 0;
+        repeats = now + (repeats + 2) * journal->interval < end ? repeats : 0;
+        ticker.next += repeats;
         struct tick tick = ticker_next(&ticker, now);
         uint64_t rest = sampler_rest(sampler, now);
         bool rests = rest > journal->interval;
@@ -289,6 +299,7 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
             return RECORDER_TIME_UP;
 
         enum journal_cut cut = now < flush_due ? CUT_NONE : now < sleepers_due ? CUT_DUE : CUT_ALL;
+        journal_repeat(journal, &recorder->family, repeats);
         collect_events(recorder, sampler, now);
         allocations_drain(&recorder->allocations, now);
         family_look(&recorder->family, now);

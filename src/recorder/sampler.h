@@ -18,6 +18,7 @@ struct sampler {
 
     uint64_t last_look, last_needed, last_busy;
     uint64_t steady_since, changes;
+    uint64_t aside_due;
     struct preempt_engine *preempt; /* Both are set only if JVMs alone are stopped. */
     struct ptrace_engine *ptrace;
     struct event_sampler events; /* In use if the engines have `events`. */
@@ -44,3 +45,6 @@ void sampler_observe(struct sampler *sampler, struct family *family, uint64_t no
 
 /* How far apart ticks may be, if timers have taken all the samples lately; else 0. */
 uint64_t sampler_rest(const struct sampler *sampler, uint64_t now);
+
+/* Where waiting is sampled: how many of the next ticks may be taken to be like the last. */
+uint64_t sampler_repeats(const struct sampler *sampler, uint64_t now);

@@ -227,3 +227,11 @@ def test_a_termination_log_that_is_a_link_is_left_alone(sidelight, one_python, t
     assert result.stderr.count("warning: cannot write the termination log") == 1
     assert (tmp_path / "precious").read_text() == "kept"
     assert summary_in(tmp_path)["outcome"]["kind"] == "oom_killed"
+
+
+def test_bytes_are_not_called_samples(sidelight, tmp_path, limited):
+    """This engine samples no native program, so the report opens on its growth."""
+    command = [*limited(200 * MIB).prefix, "sh", "-c", "tail /dev/zero"]
+    result = call(sidelight, "run", "-o", tmp_path, "--engine", "read", "--", *command, status=None)
+    view = summary_in(tmp_path)["view"]
+    assert f"report.html shows {view['samples']} {view['unit']} " in result.stderr

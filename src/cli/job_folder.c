@@ -173,8 +173,8 @@ bool job_folder_report(const struct job_folder *folder, struct error *error)
             !render_recording(recording, folder->recording_path, &request, &output, &totals, error))
             return false;
     }
-    message_print("%s/report.html shows %" PRIu64 " samples on a CPU; %" PRIu64 " were lost",
-                  folder->path, totals.samples, totals.lost);
+    message_print("%s/report.html shows %" PRIu64 " %s; %" PRIu64 " were lost", folder->path,
+                  totals.samples, totals.counted, totals.lost);
     malloc_trim(0);
     return true;
 }

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import tempfile
 
 import pytest
 
@@ -235,3 +236,22 @@ def test_bytes_are_not_called_samples(sidelight, tmp_path, limited):
     result = call(sidelight, "run", "-o", tmp_path, "--engine", "read", "--", *command, status=None)
     view = summary_in(tmp_path)["view"]
     assert f"report.html shows {view['samples']} {view['unit']} " in result.stderr
+
+
+SMALL_FILES = """
+import itertools, sys, time
+kept = b'x' * (25 << 20)
+for number in itertools.count():
+    with open(f"{sys.argv[1]}/{number}", "wb", 0) as file:
+        file.write(bytes(40960))
+        number % 4 or time.sleep(0.001)
+"""
+
+
+def test_thousands_of_small_files_on_tmpfs(sidelight, one_python, tmp_path, limited):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as place:
+        command = [*limited(150 * MIB).prefix, one_python, "-c", SMALL_FILES, place]
+        call(sidelight, "run", "-o", tmp_path, "--", *command, status=-signal.SIGKILL)
+    (kill,) = summary_in(tmp_path)["memory"]["oom_kills"]
+    assert kill["cause"] == "tmpfs"
+    assert {os.path.dirname(file["path"]) for file in kill["files"]} == {place}

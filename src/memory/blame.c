@@ -167,14 +167,27 @@ static void name_likely_victim(const struct budget *budget, struct oom_case *it)
         it->victim = blame_party(budget, found, found->heap);
 }
 
+static bool is_written(const struct budget *budget, const struct tmpfs_file *file)
+{
+    VECTOR_EACH (mount, &budget->mounts.all)
+        if (mount->device == file->device)
+            return mount->is_written;
+    return false;
+}
+
 void blame_add_files(const struct budget *budget, struct oom_case *it)
 {
     if (it->levels[MEMORY_SHMEM] < it->levels[MEMORY_HELD] / 10)
         return;
+    int64_t small = it->levels[MEMORY_SHMEM] / 1000;
+    /* Such as a source tree. The paths then say where that is. */
+    bool are_all_small = strcmp(it->cause, CAUSE_TMPFS) == 0 && !it->is_mapped &&
+                         budget->files.all.count >= OOM_CASE_FILES &&
+                         budget->files.all.items[0].bytes < small;
     for (size_t i = 0; i < MIN(budget->files.all.count, OOM_CASE_FILES); i++) {
         const struct tmpfs_file *file = &budget->files.all.items[i];
         /* Small ones in a mount where nothing was written would point the wrong way. */
-        if (file->bytes < it->levels[MEMORY_SHMEM] / 1000)
+        if (file->bytes < small && !(are_all_small && is_written(budget, file)))
             break;
         /* A writer that survives goes on until the search is done. */
         it->files[i] = (struct oom_file){file->path, MIN(file->bytes, it->levels[MEMORY_SHMEM])};

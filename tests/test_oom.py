@@ -1,5 +1,6 @@
 """Real OOM kills, in cgroups below our own."""
 
+import fcntl
 import json
 import os
 import signal
@@ -255,3 +256,21 @@ def test_thousands_of_small_files_on_tmpfs(sidelight, one_python, tmp_path, limi
     (kill,) = summary_in(tmp_path)["memory"]["oom_kills"]
     assert kill["cause"] == "tmpfs"
     assert {os.path.dirname(file["path"]) for file in kill["files"]} == {place}
+
+
+def test_a_full_standard_error_does_not_stall_the_recording(
+    sidelight, one_python, tmp_path, limited
+):
+    reading, writing = os.pipe()
+    os.write(writing, b"\n" * fcntl.fcntl(writing, fcntl.F_GETPIPE_SZ))
+    hog = [*limited(100 * MIB).prefix, one_python, "-c", HOG]
+    command = ["sh", "-c", '"$@" 2> /dev/null & wait 2> /dev/null; read line', "sh", *hog]
+    run = Job(sidelight, "run", "-o", tmp_path, "--", *command, stderr=writing)
+    os.close(writing)
+    with run, open(reading) as errors:
+        wait_for(lambda: recorded_so_far(tmp_path / "profile.slr").events_of("oom_kill"), "a kill")
+        run.tell()
+        wait_for((tmp_path / "summary.json").exists, "the summary")
+        said = errors.read()
+    assert said.index("Killed at the 100 MiB limit") < said.index("report.html shows")
+    assert summary_in(tmp_path)["outcome"]["kind"] == "exited"

@@ -1,5 +1,7 @@
 #include "cli/message.h"
 
+#include <poll.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -11,24 +13,90 @@
 #include "base/text.h"
 
 #define WARNINGS_REMEMBERED 16
+#define LINE_SIZE 2048
+#define BACKLOG_LIMIT (64 * KIB)
 #define ERASE_LINE "\r\x1b[K"
 
 static bool progress_shown;
 static uint64_t progress_due;
 
-void message_print(const char *format, ...)
+/* Lines that standard error had no room for. `guard` is never held during a write. */
+static struct {
+    pthread_mutex_t guard, turn;
+    struct buffer lines;
+} backlog = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
+
+static void add_line(struct buffer *out, const char *text)
 {
-    char text[2048];
+    buffer_add_string(out, "sidelight: ");
+    text_add_printable(out, text);
+    buffer_add_byte(out, '\n');
+}
+
+static bool take_line(struct buffer *line)
+{
+    pthread_mutex_lock(&backlog.guard);
+    struct buffer *lines = &backlog.lines;
+    buffer_truncate(line, 0);
+    if (lines->length) {
+        buffer_add(line, lines->data, strcspn(lines->data, "\n") + 1);
+        memmove(lines->data, lines->data + line->length, lines->length - line->length);
+        buffer_truncate(lines, lines->length - line->length);
+    }
+    pthread_mutex_unlock(&backlog.guard);
+    return line->length;
+}
+
+/* A pipe that has any room takes a whole line. */
+static void write_backlog(bool waits)
+{
+    if ((waits ? pthread_mutex_lock : pthread_mutex_trylock)(&backlog.turn) != 0)
+        return;
+    SCOPED(buffer_deinit) struct buffer line = {0};
+    while ((waits || poll(&(struct pollfd){STDERR_FILENO, POLLOUT, 0}, 1, 0) > 0) &&
+           take_line(&line)) {
+        message_progress_end();
+        file_write(STDERR_FILENO, line.data, line.length);
+    }
+    pthread_mutex_unlock(&backlog.turn);
+}
+
+void message_offer(const char *format, ...)
+{
+    char text[LINE_SIZE];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
 
+    pthread_mutex_lock(&backlog.guard);
+    if (backlog.lines.length < BACKLOG_LIMIT)
+        add_line(&backlog.lines, text);
+    pthread_mutex_unlock(&backlog.guard);
+    write_backlog(false);
+}
+
+void message_catch_up(void)
+{
+    pthread_mutex_lock(&backlog.guard);
+    bool is_behind = backlog.lines.length;
+    pthread_mutex_unlock(&backlog.guard);
+    if (is_behind)
+        write_backlog(false);
+}
+
+void message_print(const char *format, ...)
+{
+    char text[LINE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    write_backlog(true);
     message_progress_end();
     SCOPED(buffer_deinit) struct buffer line = {0};
-    buffer_add_string(&line, "sidelight: ");
-    text_add_printable(&line, text);
-    buffer_add_byte(&line, '\n');
+    add_line(&line, text);
     file_write(STDERR_FILENO, line.data, line.length);
 }
 

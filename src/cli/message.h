@@ -6,6 +6,13 @@
 /* One line, as "sidelight: TEXT". */
 void message_print(const char *format, ...) PRINTF_LIKE(1);
 
+/*
+ * The same, for a thread that must not wait for whoever reads standard error. A line that finds no
+ * room goes out before the next message, or at message_catch_up once there is some.
+ */
+void message_offer(const char *format, ...) PRINTF_LIKE(1);
+void message_catch_up(void);
+
 /* As "sidelight: warning: TEXT", unless that has been printed before. For one thread. */
 void message_warn(const char *text);
 

@@ -145,7 +145,7 @@ static void tell_verdict(void *context, const char *verdict)
     const struct session *session = context;
     for (const char *line = verdict; *line; line += *line == '\n') {
         int length = (int)strcspn(line, "\n");
-        message_print("%.*s", length, line);
+        message_offer("%.*s", length, line);
         line += length;
     }
     if (session->verdict_path)
@@ -202,6 +202,7 @@ static bool is_over(const struct session *session)
 
 enum session_event session_wait(struct session *session, uint64_t timeout, int input, int *signal)
 {
+    message_catch_up();
     if (is_over(session))
         return SESSION_OVER;
     /* The keeper is our child, so its end, and with it the job's, comes as SIGCHLD. */

@@ -274,3 +274,15 @@ def test_a_full_standard_error_does_not_stall_the_recording(
         said = errors.read()
     assert said.index("Killed at the 100 MiB limit") < said.index("report.html shows")
     assert summary_in(tmp_path)["outcome"]["kind"] == "exited"
+
+
+def test_a_verdict_after_the_recording_has_failed(sidelight, one_python, tmp_path, limited):
+    log = tmp_path / "log"
+    code = f"import select\nwhile not select.select([0], [], [], 0)[0]: 0\n{HOG}"
+    command = [*limited(100 * MIB).prefix, one_python, "-c", code]
+    run = [sidelight, "run", "-o", tmp_path, "--termination-log", log, "--", *command]
+    with Job("prlimit", "--fsize=4096", *run, stderr=subprocess.PIPE) as job:
+        assert b"profile.slr: file too large" in job.stderr.readline()
+        said = job.communicate(timeout=PATIENCE)[1].decode()
+    assert "Killed at the 100 MiB limit" in said and "warning" not in said
+    assert log.read_text().startswith("Killed at the 100 MiB limit")

@@ -12,6 +12,7 @@
 static bool follow_job(const struct job_folder *folder, struct session *session,
                        struct error *error)
 {
+    session->outlasts_disk = true;
     if (!job_folder_start(folder, session, error))
         return false;
     int signal = 0;
@@ -38,9 +39,10 @@ static void record_job(void *context, const struct launch *launch)
     bool began = session != NULL;
     bool recorded = began && follow_job(folder, session, &error);
     /* There is one warning at most: for the first failure, or else for having seen nothing. */
-    bool warned = launch->refused || !recorded;
-    if (!recorded && !launch->refused)
+    bool warned = launch->refused || (began && atomic_load(&session->has_lost_disk));
+    if (!recorded && !warned)
         message_print("warning: %s", error.message);
+    warned |= !recorded;
     bool found = !recorded || session_found_python(session, &error);
     job_folder_stop(folder, &session);
     if (!began) {
@@ -54,6 +56,7 @@ static void record_job(void *context, const struct launch *launch)
     bool concluded = job_folder_conclude(folder, &failure);
     if (!warned && !(concluded && found))
         message_print("warning: %s", concluded ? error.message : failure.message);
+    message_catch_up();
 }
 
 /* A write of ours that fails must not end the process that is to become or start the job. */

@@ -152,6 +152,15 @@ static void tell_verdict(void *context, const char *verdict)
         keep_verdict(session->verdict_path, verdict);
 }
 
+/* Whoever has been told that the job runs unprofiled needs no second warning. */
+static void warn_of_disk(void *context, const struct error *error)
+{
+    struct session *session = context;
+    if (!atomic_exchange(&session->has_lost_disk, true) &&
+        !(session->launch && session->launch->refused))
+        message_offer("warning: %s", error->message);
+}
+
 static bool file_segment_is_full(void *writer)
 {
     return slr_writer_is_full(writer);
@@ -164,6 +173,7 @@ static bool start_writer(struct session *session, struct error *error)
                                      end_file_segment,
                                      .is_full = file_segment_is_full,
                                      .alarm = tell_verdict,
+                                     .complain = session->outlasts_disk ? warn_of_disk : NULL,
                                      .alarm_context = session};
     return session_start(session, output, error);
 }

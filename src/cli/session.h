@@ -15,6 +15,9 @@ struct session {
     const struct launch *launch; /* NULL if we attached. */
     struct slr_writer *writer;
     const char *verdict_path; /* If set before the start, each verdict replaces this file. */
+    /* If set before the start, a failure to write is a warning, and verdicts go on coming. */
+    bool outlasts_disk;
+    atomic_bool has_lost_disk;
 
     uint64_t began;
 

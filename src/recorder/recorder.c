@@ -66,7 +66,12 @@ static bool flush(struct recorder *recorder, struct error *error)
     allocations_flush(&recorder->allocations, clock_now());
     atomic_store(&recorder->kept, recorder->journal.kept);
     atomic_store(&recorder->lost, recorder->journal.lost);
-    return !recorder->output.flush || recorder->output.flush(recorder->output.sink.context, error);
+    const struct recorder_output *output = &recorder->output;
+    if (!output->flush || output->flush(output->sink.context, error))
+        return true;
+    if (output->complain)
+        output->complain(output->alarm_context, error);
+    return output->complain != NULL;
 }
 
 /* A failure to write lasts, and the next flush reports it. */

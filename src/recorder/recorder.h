@@ -22,7 +22,9 @@ struct recorder_output {
     bool (*is_full)(void *context); /* Whether the segment should end now. May be NULL. */
     /* Told, in lines, when memory gets low and of each OOM kill. May be NULL. */
     void (*alarm)(void *context, const char *verdict);
-    void *alarm_context;
+    /* If set, it is told of each failure to flush, and sampling goes on for the alarm's sake. */
+    void (*complain)(void *context, const struct error *error);
+    void *alarm_context; /* For both. */
 };
 
 struct recorder_options {

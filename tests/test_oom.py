@@ -10,7 +10,7 @@ import tempfile
 import pytest
 
 import ooms
-from harness import PATIENCE, TARGETS, Job, call, recorded_so_far, wait_for
+from harness import PATIENCE, TARGETS, Job, call, children_of, recorded_so_far, state_of, wait_for
 
 MIB = 1 << 20
 HOG = "kept = []\ndef grow():\n  while 1: kept.append(b'x' * (1 << 20)); time.sleep(0.001)\ngrow()"
@@ -270,7 +270,6 @@ def test_a_full_standard_error_does_not_stall_the_recording(
     with run, open(reading) as errors:
         wait_for(lambda: recorded_so_far(tmp_path / "profile.slr").events_of("oom_kill"), "a kill")
         run.tell()
-        wait_for((tmp_path / "summary.json").exists, "the summary")
         said = errors.read()
     assert said.index("Killed at the 100 MiB limit") < said.index("report.html shows")
     assert summary_in(tmp_path)["outcome"]["kind"] == "exited"
@@ -279,10 +278,34 @@ def test_a_full_standard_error_does_not_stall_the_recording(
 def test_a_verdict_after_the_recording_has_failed(sidelight, one_python, tmp_path, limited):
     log = tmp_path / "log"
     code = f"import select\nwhile not select.select([0], [], [], 0)[0]: 0\n{HOG}"
-    command = [*limited(100 * MIB).prefix, one_python, "-c", code]
+    command = [*limited(100 * MIB).prefix, one_python, "-Bc", code]
     run = [sidelight, "run", "-o", tmp_path, "--termination-log", log, "--", *command]
     with Job("prlimit", "--fsize=4096", *run, stderr=subprocess.PIPE) as job:
         assert b"profile.slr: file too large" in job.stderr.readline()
         said = job.communicate(timeout=PATIENCE)[1].decode()
     assert "Killed at the 100 MiB limit" in said and "warning" not in said
     assert log.read_text().startswith("Killed at the 100 MiB limit")
+
+
+def test_the_recorder_is_killed_just_before_the_job(sidelight, one_python, tmp_path, limited):
+    """The job comes to rest within 4% of its limit."""
+    group = limited(400 * MIB)
+    code = """
+kept = []
+def heap(): return int(open("/proc/self/status").read().split("RssAnon:")[1].split()[0]) << 10
+while heap() < 388 << 20: kept.append(b'x' * (1 << 20))
+print(flush=True); input()
+while 1: kept.append(b'x' * (1 << 20))
+"""
+    command = [*group.prefix, one_python, "-c", code]
+    with Job(sidelight, "run", "-o", tmp_path, "--", *command, stderr=subprocess.PIPE) as run:
+        run.hear()
+        wait_for(lambda: int(last_shortage(tmp_path).get("held_bytes", 0)) > 381 * MIB, "rest")
+        (recorder,) = children_of(run.pid)
+        os.kill(recorder, signal.SIGKILL)
+        wait_for(lambda: state_of(recorder) is None)
+        said = run.communicate(b"\n", timeout=PATIENCE)[1].decode()
+    assert run.returncode == -signal.SIGKILL and "the recorder was killed" in said
+    summary = summary_in(tmp_path)
+    assert summary["memory"]["oom_kills"][0]["inferred"]
+    assert f"sidelight: {summary['findings'][0]['text']}\n" in said

@@ -13,6 +13,7 @@
 enum {
     SCORE_DISCOUNT = 500, /* Thousandths of the limit. */
     LOWEST_SCORE = -999, /* One less cannot be killed at all, and could wait for memory for ever. */
+    HIGHEST_SCORE = 1000,
 };
 
 static int original_score;
@@ -42,6 +43,11 @@ void bystander_avoid_oom_killer(void)
 void bystander_face_oom_killer(void)
 {
     is_lowered = is_lowered && !set_score(original_score);
+}
+
+void bystander_invite_oom_killer(void)
+{
+    set_score(HIGHEST_SCORE);
 }
 
 static void release(int descriptor)

@@ -13,6 +13,9 @@ void bystander_avoid_oom_killer(void);
 /* Undoes that, before we take memory in earnest. */
 void bystander_face_oom_killer(void);
 
+/* Asks to be taken first, for work that is worth less than any other process. */
+void bystander_invite_oom_killer(void);
+
 /*
  * Lets go of the pipes and sockets that we inherited, other than standard error, so that their
  * other ends notice when the job closes them.

@@ -13,6 +13,7 @@
 #include "cli/bystander.h"
 #include "cli/message.h"
 #include "cli/output_name.h"
+#include "formats/verdict.h"
 
 const struct option_spec option_folder = {
     "output", 'o', "DIR",
@@ -197,4 +198,36 @@ bool job_folder_conclude(const struct job_folder *folder, struct error *error)
                       peak / KIB, 2 * peak / KIB);
     bystander_face_oom_killer();
     return job_folder_report(folder, error);
+}
+
+static bool tell_inferred_kill(const struct job_folder *folder, struct error *error)
+{
+    SCOPED_CLOSE int recording = recording_file_read(folder->recording, error);
+    if (recording < 0)
+        return false;
+    struct recording_input input = {folder->recording_path, recording};
+    const struct inputs inputs = {{&input, 1}, folder->recording_path};
+    const struct filter everything = {0};
+    SCOPED(rendering_deinit) struct rendering rendering;
+    rendering_init(&rendering, &inputs, &everything);
+    rendering.expects_tear = true;
+    if (!rendering_load(&rendering, false, error))
+        return false;
+    const struct memory_summary *memory = &rendering.recording.aggregate.summary.memory;
+    const struct oom_case *last =
+        memory->kills.count ? &memory->kills.items[memory->kills.count - 1] : NULL;
+    if (!last || !last->is_inferred)
+        return true;
+    SCOPED(buffer_deinit) struct buffer text = {0};
+    verdict_add(&text, last, true);
+    buffer_add_byte(&text, '\n');
+    verdict_add_details(&text, last);
+    session_tell_verdict(buffer_string(&text), folder->verdict_path);
+    return true;
+}
+
+/* The verdict comes first, since there may not be memory enough for the rest. */
+bool job_folder_salvage(const struct job_folder *folder, struct error *error)
+{
+    return tell_inferred_kill(folder, error) && job_folder_report(folder, error);
 }

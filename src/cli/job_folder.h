@@ -60,3 +60,7 @@ void job_folder_stop(struct job_folder *folder, struct session **session);
 
 /* After that: writes the final reports. */
 MUST_CHECK bool job_folder_conclude(const struct job_folder *folder, struct error *error);
+
+/* For a recorder that was killed: prints any verdict that can be inferred, and writes the reports.
+ */
+MUST_CHECK bool job_folder_salvage(const struct job_folder *folder, struct error *error);

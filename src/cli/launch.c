@@ -16,8 +16,7 @@
 
 enum {
     EXIT_NOT_EXECUTABLE = 126,
-    EXIT_NOT_FOUND = 127,
-    EXIT_SIGNALED = 128
+    EXIT_NOT_FOUND = 127
 };
 
 int launch_explain_failure(const char *program, int number)
@@ -152,7 +151,7 @@ static void restore_signals(const struct launch_plan *plan)
 int launch_run(const struct launch_options *options,
                void (*record)(void *context, const struct launch *launch), void *context)
 {
-    struct launch_plan plan = {.options = options};
+    struct launch_plan plan = {.options = options, .context = context};
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &plan.original_mask);

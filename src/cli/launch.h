@@ -25,6 +25,8 @@ struct launch_options {
 
     /* May be NULL. Called in the recorder, while the job waits to call exec. */
     void (*before_exec)(void *context, pid_t job);
+    /* May be NULL. Called in a new process, if SIGKILL has ended the recorder and then the job. */
+    void (*salvage)(void *context);
 };
 
 /* The job, as the recorder sees it. */

@@ -6,6 +6,10 @@
 
 #include "cli/launch.h"
 
+enum {
+    EXIT_SIGNALED = 128 /* A shell adds the signal to this. */
+};
+
 /* In memory that all three of our processes map. */
 struct launch_board {
     atomic_int keeper, job;
@@ -16,6 +20,7 @@ struct launch_board {
 
 struct launch_plan {
     const struct launch_options *options;
+    void *context; /* For the functions among those. */
     struct launch_board *board;
     sigset_t original_mask;
     struct sigaction original_child_action;

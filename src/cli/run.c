@@ -59,6 +59,13 @@ static void record_job(void *context, const struct launch *launch)
     message_catch_up();
 }
 
+static void salvage(void *context)
+{
+    struct error error;
+    if (!job_folder_salvage(context, &error))
+        message_print("%s", error.message);
+}
+
 /* A write of ours that fails must not end the process that is to become or start the job. */
 static bool prepare(struct job_folder *folder)
 {
@@ -98,7 +105,8 @@ static int run_run(const struct arguments *arguments)
     struct launch_options options = {.program = program,
                                      .captured_output = -1,
                                      .recording = recording_file_descriptor(folder.recording),
-                                     .needs_no_streams = true};
+                                     .needs_no_streams = true,
+                                     .salvage = salvage};
     if (folder.alloc.folder.path) {
         alloc_folder_export(&folder.alloc.folder);
         options.before_exec = claim_rings;

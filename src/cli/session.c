@@ -140,16 +140,21 @@ static bool keep_verdict(const char *path, const char *verdict)
     return output_commit(&output, &ignored);
 }
 
-static void tell_verdict(void *context, const char *verdict)
+void session_tell_verdict(const char *verdict, const char *path)
 {
-    const struct session *session = context;
     for (const char *line = verdict; *line; line += *line == '\n') {
         int length = (int)strcspn(line, "\n");
         message_offer("%.*s", length, line);
         line += length;
     }
-    if (session->verdict_path)
-        keep_verdict(session->verdict_path, verdict);
+    if (path)
+        keep_verdict(path, verdict);
+}
+
+static void tell_verdict(void *context, const char *verdict)
+{
+    const struct session *session = context;
+    session_tell_verdict(verdict, session->verdict_path);
 }
 
 /* Whoever has been told that the job runs unprofiled needs no second warning. */

@@ -62,6 +62,9 @@ MUST_CHECK bool session_start_into(struct session *session, struct slr_destinati
 /* `input` is a descriptor to wait for as well, or -1. It may time out early. */
 enum session_event session_wait(struct session *session, uint64_t timeout, int input, int *signal);
 
+/* Prints its lines, and replaces the file at `path` with them unless that is NULL. */
+void session_tell_verdict(const char *verdict, const char *path);
+
 /* Whether users send this signal to end a program. */
 bool session_is_farewell(int signal);
 

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/scope.h"
+#include "cli/bystander.h"
 #include "cli/message.h"
 
 /* How long the recorder may go on writing once the job has ended and we are asked to end too. */
@@ -21,6 +22,8 @@ struct supervisor {
     const struct launch_plan *plan;
     pid_t recorder; /* 0 once collected. */
     bool keeper_ended;
+    bool recorder_was_killed;
+    bool is_salvaging; /* `recorder` is then the process that does that. */
     int status;
     uint64_t recorder_deadline;
 };
@@ -49,11 +52,35 @@ static void collect_children(struct supervisor *supervisor)
         if (child != supervisor->recorder)
             continue;
         supervisor->recorder = 0;
-        if (WIFSIGNALED(status))
-            message_print("warning: the recorder was killed by SIG%s; the job is unharmed, and "
-                          "`sidelight report` opens a .slr file that was being written",
-                          sigabbrev_np(WTERMSIG(status)) ? sigabbrev_np(WTERMSIG(status)) : "RT");
+        if (!WIFSIGNALED(status) || supervisor->is_salvaging)
+            continue;
+        supervisor->recorder_was_killed = WTERMSIG(status) == SIGKILL;
+        message_print("warning: the recorder was killed by SIG%s, which does not stop the job; "
+                      "`sidelight report` opens a .slr file that was being written",
+                      sigabbrev_np(WTERMSIG(status)) ? sigabbrev_np(WTERMSIG(status)) : "RT");
     }
+}
+
+/*
+ * When tmpfs fills a cgroup, the OOM killer can take the recorder, gain nothing, and go on to the
+ * job. After any other end of the job, the recording would give the wrong outcome.
+ */
+static void start_salvage(struct supervisor *supervisor)
+{
+    const struct launch_plan *plan = supervisor->plan;
+    bool job_was_killed = supervisor->status == W_EXITCODE(0, SIGKILL) ||
+                          supervisor->status == W_EXITCODE(EXIT_SIGNALED + SIGKILL, 0);
+    if (!plan->options->salvage || !supervisor->recorder_was_killed || !job_was_killed ||
+        supervisor->is_salvaging || supervisor->recorder_deadline)
+        return;
+    supervisor->is_salvaging = true;
+    pid_t child = fork();
+    if (child == 0) {
+        bystander_invite_oom_killer();
+        plan->options->salvage(plan->context);
+        _exit(EXIT_DONE);
+    }
+    supervisor->recorder = MAX(child, 0);
 }
 
 static void relay(struct supervisor *supervisor, const struct signalfd_siginfo *signal)
@@ -89,6 +116,7 @@ int supervisor_run(const struct launch_plan *plan, pid_t recorder, int keeper_pi
     SCOPED_CLOSE int signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
     for (bool had_job = false;;) {
         collect_children(&supervisor);
+        start_salvage(&supervisor);
         bool has_job = atomic_load(&plan->board->job) > 0;
         if (has_job && !had_job)
             launch_stand_back(plan);

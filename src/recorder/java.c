@@ -1,5 +1,7 @@
 #include "recorder/java.h"
 
+#include "base/scope.h"
+#include "capture/stack_copy.h"
 #include "runtime/jvm/flink.h"
 
 enum {
@@ -70,6 +72,7 @@ labels_id java_label_thread(struct tables *tables, labels_id labels, const char 
 struct sleeper {
     struct jvm *jvm;
     struct thread *thread;
+    struct jvm_anchor expected; /* Of a thread that can run; else zeroes. */
 };
 
 /* It is read after the copy, so the thread must not have run since the look. */
@@ -79,8 +82,44 @@ static bool read_anchor(void *context, struct jvm_anchor *anchor)
     struct thread *thread = sleeper->thread;
     struct proc_schedstat after;
     *anchor = jvm_thread_anchor(sleeper->jvm, jvm_thread(sleeper->jvm, thread->inner_tid));
+    if (sleeper->expected.sp && memcmp(anchor, &sleeper->expected, sizeof *anchor) != 0)
+        return false;
     return anchor->sp && thread_read_counters(thread, &after) &&
            after.arrivals == thread->counters.arrivals && after.runtime == thread->counters.runtime;
+}
+
+/*
+ * The kernel shows no register of a thread that waits for a CPU. But one that has just been woken,
+ * or was preempted in native code, has its anchor, and the frames above that stand still. It may be
+ * on a CPU after all, where its counters lag, so two copies must agree.
+ */
+static stack_id name_from_anchor(struct jvm_naming naming, struct sleeper *sleeper,
+                                 struct capture *capture)
+{
+    struct jvm_anchor anchor;
+    if (!capture->native || !read_anchor(sleeper, &anchor))
+        return 0;
+    struct native_copy *copy = capture->native;
+    sleeper->expected = anchor;
+    copy->registers = (struct registers){0};
+    registers_set(&copy->registers, REGISTER_SP, anchor.sp);
+    stack_copy(capture);
+    copy->is_taken = false; /* The kernel's and the native frames are not there. */
+
+    SCOPED(buffer_deinit) struct buffer again = {0};
+    size_t below = anchor.sp - sizeof anchor.pc - copy->stack_address;
+    if (below >= copy->stack.length)
+        return 0;
+    size_t length = copy->stack.length - below;
+    if (!memory_read(sleeper->jvm->runtime.memory, copy->stack_address + below,
+                     buffer_extend(&again, length), length) ||
+        memcmp(again.data, copy->stack.data + below, length) != 0)
+        return 0;
+    naming.copy = copy;
+    naming.anchor = read_anchor;
+    stack_id node = jvm_name_stack(sleeper->jvm, &naming);
+    /* An anchor is set just before the call that gives it a pc. */
+    return sleeper->jvm->walked->has_java_root ? node : 0;
 }
 
 stack_id java_name_stack(struct subject *subject, struct subject_thread *thread,
@@ -99,6 +138,8 @@ stack_id java_name_stack(struct subject *subject, struct subject_thread *thread,
                                 &sleeper};
     stack_id node = jvm && sample->copy->is_taken ? jvm_name_stack(jvm, &naming) : 0;
     sample->stack_top = naming.stack_top;
+    if (jvm && !sample->copy->is_taken && sample->is_queued)
+        node = name_from_anchor(naming, &sleeper, &thread->capture);
     /* A thread is born with its parent's name in the kernel, before the JVM lists it. */
     if (node && !thread->java.is_named && thread->java.name_attempts < NAME_ATTEMPTS) {
         thread->java.name_attempts++;

@@ -19,6 +19,7 @@ struct java_sample {
     const struct native_copy *copy;
     uint64_t time; /* Of the copy, or a little before. */
     bool is_of_sleeper, shows_plumbing;
+    bool is_queued;     /* It waits for a CPU. Without a copy, its capture may be used for one. */
     uint64_t stack_top; /* Out: how far up the stack is worth copying, or 0. */
 };
 

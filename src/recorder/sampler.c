@@ -28,8 +28,9 @@
 /* Where waiting is sampled too, a tick then stands for several. */
 #define LONGEST_REPEAT (30 * MILLISECOND)
 #define REPEAT_DIVISOR 32
-#define MOST_ARRIVALS 8 /* On a CPU, between two ticks: we and the kernel's workers cause a few.   \
-                         */
+#define MOST_ARRIVALS                                                                              \
+    8 /* On a CPU, between two ticks: we and the kernel's workers cause a few.                     \
+       */
 
 #define ASIDE_INTERVAL (250 * MILLISECOND)
 
@@ -179,9 +180,9 @@ static stack_id join_native(struct sampler *sampler, struct subject *subject,
 static stack_id name_java(struct sampler *sampler, struct subject *subject,
                           struct subject_thread *thread)
 {
-    struct java_sample sample = {&sampler->copy, sampler->last_look,
-                                 thread->capture.thread->stat.state != 'R',
-                                 sampler->engines->native == NATIVE_ALL};
+    struct java_sample sample = {
+        &sampler->copy, sampler->last_look, thread->capture.thread->stat.state != 'R',
+        sampler->engines->native == NATIVE_ALL, thread->capture.activity == ACTIVITY_QUEUED};
     stack_id node = java_name_stack(subject, thread, &sample);
     if (!sampler->copy.is_taken)
         return node;

@@ -455,7 +455,7 @@ void jvm_walk(const struct jvm_walker *walker, const struct registers *registers
     stack->has_met_java = stack->has_java_root = false;
     struct jvm_anchor anchor = {0};
     for (uint64_t reached = 0;;) {
-        bool is_java = walk_native(&walk);
+        bool is_java = walk.registers.pc && walk_native(&walk);
         if (stack->has_java_root || stack->top)
             return;
         if (!is_java || !has_frame_pointer(&walk)) {

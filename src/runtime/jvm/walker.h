@@ -64,5 +64,6 @@ struct jvm_stack {
     struct native_frame scratch[JVM_NATIVE_RUN_LIMIT];
 };
 
+/* With a pc of 0, the walk begins at the anchor. */
 void jvm_walk(const struct jvm_walker *walker, const struct registers *registers,
               struct jvm_stack *stack);

@@ -1,6 +1,7 @@
 """Java frames, on each JDK and under each engine."""
 
 import json
+import os
 import re
 import subprocess
 
@@ -8,7 +9,7 @@ import pytest
 
 import slr
 from dumps import dump, names
-from harness import TARGETS, Job, call, record, record_until, wait_for
+from harness import TARGETS, Job, call, record_until, wait_for
 from java_stacks import check_mixed, has_run, impossible_calls, of_main, total
 from rigs.containers import RUNTIME_DEFAULT, USER, bind, proc
 
@@ -138,8 +139,10 @@ def test_sleepers_match_jstack_also_once_deoptimized(sidelight, tmp_path, jdk):
         )
 
     def compiled_stack():
-        recording = record(sidelight, tmp_path, "-p", job.pid, "-i", "-d", 0.1)
-        return next(it.stack for it in recording.samples if it.labels["thread"] == "compiled")
+        def stacks(so_far):
+            return [it.stack for it in so_far.samples if it.labels.get("thread") == "compiled"]
+
+        return stacks(record_until(sidelight, tmp_path, stacks, "-p", job.pid, "-i"))[0]
 
     with jdk.started("Parked", "-Xbatch", "-XX:-UsePerfData", *NOT_INLINED) as job:
         job.await_sleep()
@@ -230,6 +233,26 @@ def test_run_and_the_text_of_each_command(sidelight, tmp_path, jdks):
             )
 
 
+def test_a_thread_that_waits_for_a_cpu_in_native_code_has_java_frames(sidelight, tmp_path, jdks):
+    def queued(recording):
+        main = [it for it in recording.samples if it.labels.get("thread") == "main"]
+        return [it for it in main if not it.running and it.names[-1] == "<native frames missing>"]
+
+    def enough(so_far):
+        return total(it for it in queued(so_far) if "demo.Mixed.compress" in it.names) >= 5
+
+    cpu = max(os.sched_getaffinity(0))
+    pinned = ["taskset", "-c", cpu]
+    with Job(*pinned, *jdks[21].command("Mixed")) as job:
+        job.hear()
+        with Job(*pinned, "sh", "-c", "while :; do :; done"):
+            recording = record_until(sidelight, tmp_path, enough, "-p", job.pid, "-i", "-r", 500)
+    assert not impossible_calls(recording)
+    assert {it.names[0] for it in queued(recording) if it.stack[0].kind != slr.MARKER} == {
+        "demo.Mixed.main"
+    }
+
+
 def test_an_engine_with_no_registers_says_so(sidelight, tmp_path, jdks):
     with jdks[17].started("Shares") as job:
         enough = lambda so_far: total(of_main(so_far)) >= 5  # noqa: E731
@@ -252,11 +275,11 @@ def test_an_unknown_jvm_gets_native_frames(sidelight, tmp_path, program, flag, c
         job.hear()
         job.await_sleep()
         dumped = call(sidelight, "dump", "-p", job.pid)
-        recording = record(sidelight, tmp_path, "-p", job.pid, "-i", "-d", 0.1)
+        enough = lambda so_far: any("interpret" in it.names for it in so_far.samples)  # noqa: E731
+        recording = record_until(sidelight, tmp_path, enough, "-p", job.pid, "-i")
     assert "interpret (" in dumped.stdout
     assert cause in dumped.stderr
     assert cause in notes_of(recording)["unknown_jvm"]
-    assert any("interpret" in it.names for it in recording.samples)
 
 
 @pytest.mark.parametrize("seccomp", [RUNTIME_DEFAULT, ()], ids=["no perf", "perf"])

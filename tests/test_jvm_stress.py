@@ -82,14 +82,19 @@ def damage(memory, stack_pointer, chance):
         os.pwrite(memory, struct.pack("<Q", value), address)
 
 
+def stopped_threads(pid):
+    """Until all have stopped, a JVM may start or end one."""
+    tasks = sorted(Path(f"/proc/{pid}/task").iterdir())
+    return all(state_of(pid, it.name) == "T" for it in tasks) and tasks
+
+
 @pytest.mark.sanitized
 @pytest.mark.parametrize("major", [8, 25])
 def test_damaged_memory_is_survived(sidelight, jdks, major):
     chance = random.Random(major)
     with jdks[major].started("Parked", "-Xbatch", "-XX:-UsePerfData") as job:
         job.send_signal(signal.SIGSTOP)
-        tasks = sorted(Path(f"/proc/{job.pid}/task").iterdir())
-        wait_for(lambda: all(state_of(job.pid, it.name) == "T" for it in tasks), "the stop")
+        tasks = wait_for(lambda: stopped_threads(job.pid), "the stop")
         pointers = [int((it / "syscall").read_text().split()[-2], 16) for it in tasks]
         dumps = {call(sidelight, "dump", "-p", job.pid).stdout}
         with open(f"/proc/{job.pid}/mem", "r+b", buffering=0) as memory:

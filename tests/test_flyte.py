@@ -178,6 +178,7 @@ def test_a_task_that_raises(start, launched, tmp_path):
     assert b"ZeroDivisionError: no rows" in (tmp_path / "out/error.pb").read_bytes()
     summary = uploaded(tmp_path)
     assert (summary["title"], summary["labels"]["flyte_execution"]) == ("wf.fail", "f8a2")
+    assert summary["outcome"]["kind"] == "raised"
     assert has_function(tmp_path / "out/sidelight", "fit_model")
     assert not list(tmp_path.glob("sidelight-*/*"))
 

@@ -154,6 +154,21 @@ for options in {"alloc": "exact"}, {"alloc": "exact", "alloc_python": True}:
     assert result.stderr.count("warning: the profile lacks allocations") == 2
 
 
+def test_the_outcome_is_that_of_the_block(run, tmp_path):
+    run(
+        """
+import contextlib
+def outcome(error):
+    with contextlib.suppress(BaseException), sidelight.profile("out") as p:
+        if error: raise error
+    return p.summary["outcome"]["kind"]
+errors = None, KeyError(), KeyboardInterrupt(), SystemExit(0), SystemExit(3)
+assert list(map(outcome, errors)) == ["returned", "raised", "raised", "returned", "raised"]
+"""
+    )
+    assert not list((tmp_path / "out").glob(".*"))
+
+
 def test_wrong_arguments_are_refused_at_once(run):
     run(
         """

@@ -78,6 +78,8 @@ def test_what_was_not_measured_is_null(sidelight):
         ({"kind": "signaled", "signal": 9}, "killed by SIGKILL"),
         ({"kind": "signaled", "signal": 40}, "killed by signal 40"),
         ({"kind": "running"}, "still running when sampling stopped"),
+        ({"kind": "returned"}, "the profiled code returned"),
+        ({"kind": "raised"}, "the profiled code raised an exception"),
     ],
 )
 def test_outcomes(sidelight, outcome, words):

@@ -26,6 +26,7 @@ class Folder:
         self.report = path / "report.html"
         self.summary = path / "summary.json"
         self.verdict = path / "verdict.txt"
+        self.outcome = path / ".outcome"
 
     def read_summary(self) -> dict[str, Any]:
         """The one that the recorder wrote."""

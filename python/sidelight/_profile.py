@@ -74,19 +74,21 @@ class Profile:
             self._users += 1
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, raised: BaseException | None, traceback: object) -> None:
         if self._is_parents():
             return
         with self._lock:
             self._users -= 1
             if not self._users and self._watcher:
-                self._stop(self._watcher)
+                self._stop(self._watcher, raised)
 
     async def __aenter__(self) -> Profile:
         return self.__enter__()
 
-    async def __aexit__(self, *exception: object) -> None:
-        self.__exit__()
+    async def __aexit__(
+        self, kind: object, raised: BaseException | None, traceback: object
+    ) -> None:
+        self.__exit__(kind, raised, traceback)
 
     def __call__(self, function: Function) -> Function:
         """Profile each call of the function."""
@@ -102,10 +104,10 @@ class Profile:
             self.error = error
             warn("the code runs unprofiled", error)
 
-    def _stop(self, watcher: Watcher) -> None:
+    def _stop(self, watcher: Watcher, raised: BaseException | None) -> None:
         self._watcher = None
         try:
-            watcher.stop()
+            watcher.stop(raised)
             # Now, since another profile may take the folder over.
             self._summary = watcher.folder.read_summary()
             if self._show and _in_notebook():

@@ -113,11 +113,14 @@ class Watcher:
             return ProfilingError(f"`sidelight watch` was killed by signal {-status}")
         return ProfilingError("`sidelight watch` failed, for the reason on standard error")
 
-    def stop(self) -> None:
-        """End the sampling, and wait until the reports are written."""
+    def stop(self, raised: BaseException | None) -> None:
+        """End the sampling, say how the code has ended, and wait until the reports are written."""
         with self._undo:
             if self._stop_allocations:
                 self._stop_allocations()
+            is_well = raised is None or (isinstance(raised, SystemExit) and not raised.code)
+            with contextlib.suppress(OSError):
+                self.folder.outcome.write_bytes(b"returned" if is_well else b"raised")
             self._process.terminate()
             try:
                 self._process.wait(PATIENCE)

@@ -24,7 +24,7 @@ static struct standing judge(const struct workers *workers, const struct worker_
         processes_get(&workers->aggregate->summary.processes, thread->process);
     const struct history *history = thread->history;
     bool is_over = (process && process->ended) || strcmp(outcome->kind, "exited") == 0 ||
-                   outcome->signal != NOT_MEASURED;
+                   outcome_is_of_code(outcome) || outcome->signal != NOT_MEASURED;
     /* A wait that timed out is followed by a moment of dying. */
     bool timed_out = is_over && stay_length(&history->longest) > stay_length(&history->stay) &&
                      thread->last - history->longest.until <= stay_length(&history->longest) / 10;

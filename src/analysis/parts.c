@@ -104,13 +104,19 @@ static const char *choose_key(const struct parts *parts, const struct tables *ta
 
 bool outcome_is_success(const struct outcome *outcome)
 {
-    return strcmp(outcome->kind, "exited") == 0 && outcome->exit_code <= 0;
+    return (strcmp(outcome->kind, "exited") == 0 && outcome->exit_code <= 0) ||
+           strcmp(outcome->kind, "returned") == 0;
+}
+
+bool outcome_is_of_code(const struct outcome *outcome)
+{
+    return strcmp(outcome->kind, "returned") == 0 || strcmp(outcome->kind, "raised") == 0;
 }
 
 static size_t mildness(const struct outcome *outcome)
 {
-    static const char *const kinds[] = {OUTCOME_OOM_KILLED, "signaled", "exited", "cut_short",
-                                        "running"};
+    static const char *const kinds[] = {OUTCOME_OOM_KILLED, "signaled",  "raised",
+                                        "exited",           "cut_short", "running"};
     size_t index = 0;
     while (index < ARRAY_LENGTH(kinds) && strcmp(outcome->kind, kinds[index]) != 0)
         index++;

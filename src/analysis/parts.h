@@ -47,3 +47,6 @@ labels_id parts_finish(struct parts *parts, struct tables *tables,
 double parts_common_rate(const struct parts *parts);
 
 bool outcome_is_success(const struct outcome *outcome);
+
+/* The profiled piece of code has returned or raised, and its process runs on. */
+bool outcome_is_of_code(const struct outcome *outcome);

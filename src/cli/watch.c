@@ -127,6 +127,26 @@ static void follow_targets(struct watch *watch)
         watch->deadline = clock_now() + STRAGGLER_PATIENCE;
 }
 
+/*
+ * A job that has profiled a piece of its own code, and now stops us, says in this file how that
+ * ended. It is removed, or it would speak for the next recording too.
+ */
+static const char *take_code_outcome(const struct watch *watch)
+{
+    static const char *const kinds[] = {"returned", "raised"};
+    SCOPED_FREE char *path = heap_format("%s/.outcome", watch->folder.path);
+    SCOPED(buffer_deinit) struct buffer word = {0};
+    if (!file_load(AT_FDCWD, path, 16, &word))
+        return NULL;
+    for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++) {
+        if (strcmp(buffer_string(&word), kinds[i]) == 0) {
+            unlink(path);
+            return kinds[i];
+        }
+    }
+    return NULL;
+}
+
 static void report_so_far(const struct watch *watch)
 {
     struct error error;
@@ -182,7 +202,9 @@ static int run_watch(const struct arguments *arguments)
         alloc_folder_claim(&folder->alloc.folder);
     if (!job_folder_start(folder, session, &error))
         return message_failure(&error);
+    take_code_outcome(&watch); /* Of a watcher that was killed. */
     await_end(&watch, session);
+    session->recorder.journal.code_outcome = take_code_outcome(&watch);
     if (!session_finish(session, &error))
         status = message_failure(&error);
     job_folder_stop(folder, &session);

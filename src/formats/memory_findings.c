@@ -94,9 +94,10 @@ static void add_shortages(struct finder *finder)
     size_t shown = 0;
     for (size_t i = 0; i < summary->memory.parts.count && shown < SHOWN_OF_A_KIND; i++) {
         const struct part_memory *own = summary->memory.parts.items[i];
-        const char *outcome = summary->parts.all.items[i].outcome.kind;
+        const struct outcome *outcome = &summary->parts.all.items[i].outcome;
         if (!own || !own->shortage.kind ||
-            (strcmp(outcome, "cut_short") != 0 && strcmp(outcome, "running") != 0))
+            (strcmp(outcome->kind, "cut_short") != 0 && strcmp(outcome->kind, "running") != 0 &&
+             !outcome_is_of_code(outcome)))
             continue;
         struct oom_case it = oom_case_read(&finder->aggregate->tables, &own->shortage);
         if (!it.has_eased)
@@ -257,7 +258,8 @@ bool memory_report_add_findings(struct recording *recording, struct error *error
 static bool is_whole(const struct summary *summary)
 {
     VECTOR_EACH (outcome, &summary->parts.outcomes)
-        if (strcmp(outcome->kind, "exited") != 0 && strcmp(outcome->kind, "running") != 0)
+        if (strcmp(outcome->kind, "exited") != 0 && strcmp(outcome->kind, "running") != 0 &&
+            !outcome_is_of_code(outcome))
             return false;
     return !summary->memory.kills.count;
 }

@@ -88,6 +88,10 @@ void wording_add_outcome(struct buffer *out, const struct outcome *outcome)
     } else if (strcmp(outcome->kind, "running") == 0) {
         buffer_add_string(out, outcome->is_growing ? "still running, and being recorded"
                                                    : "still running when sampling stopped");
+    } else if (strcmp(outcome->kind, "returned") == 0) {
+        buffer_add_string(out, "the profiled code returned");
+    } else if (strcmp(outcome->kind, "raised") == 0) {
+        buffer_add_string(out, "the profiled code raised an exception");
     } else if (strcmp(outcome->kind, "cut_short") == 0) {
         buffer_add_string(out, "unknown: the recording was cut short");
     } else {

@@ -63,9 +63,10 @@ void journal_outcome(struct journal *journal, uint64_t now, bool ended, int stat
     status = ended && ran_out && status < 0 ? W_EXITCODE(0, SIGKILL) : status;
     bool known = ended && status >= 0;
     bool signaled = known && WIFSIGNALED(status);
+    const char *unended = journal->code_outcome ? journal->code_outcome : "running";
     labels_id attributes =
         tables_add_label(tables, 0, "kind",
-                         !ended                                               ? "running"
+                         !ended                                               ? unended
                          : signaled && ran_out && WTERMSIG(status) == SIGKILL ? OUTCOME_OOM_KILLED
                          : signaled                                           ? "signaled"
                                                                               : "exited");

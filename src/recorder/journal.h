@@ -41,6 +41,7 @@ struct journal {
     struct journal_heading heading;
     uint64_t start, wall_start, interval;
     labels_id labels;
+    const char *code_outcome; /* "returned" or "raised": what to say of a job that runs on. */
 
     uint64_t ticks, last_tick; /* How many there have been, and the time of the last. */
     uint64_t repeated;

@@ -12,7 +12,7 @@ function tone(outcome: Summary["outcome"]): string {
   const { kind, exit_code } = outcome ?? {};
   if (kind === "running" || (kind === "exited" && exit_code === null)) return "plain";
   if (kind === "cut_short") return "doubtful";
-  return kind === "exited" && exit_code === 0 ? "good" : "bad";
+  return kind === "returned" || (kind === "exited" && exit_code === 0) ? "good" : "bad";
 }
 
 function samplesText({ kept, lost }: Summary["samples"]): string {

@@ -192,7 +192,7 @@ class Publisher:
         for file in (files.recording, files.summary):
             self._host.upload(file, f"{UPLOAD_FOLDER}/{file.name}")
 
-    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+    def __exit__(self, kind: object, raised: BaseException | None, traceback: object) -> None:
         if not self._has_begun or os.getpid() != self._owner:
             return
         with self._showing:
@@ -200,9 +200,9 @@ class Publisher:
         is_final = False
         if self._watcher:
             with _tolerating("the profile is not complete"):
-                self._watcher.stop()
+                self._watcher.stop(raised)
                 is_final = True
-        occasion = f"The task raised {kind.__name__}." if kind else "The task returned."
+        occasion = f"The task raised {type(raised).__name__}." if kind else "The task returned."
         self._publish_last(occasion, is_final, with_page=bool(kind) or not self._host.writes_page)
         if not self._watcher:
             # That recording goes on, so the page can show the upload of the outputs too.

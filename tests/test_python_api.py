@@ -169,6 +169,21 @@ assert list(map(outcome, errors)) == ["returned", "raised", "raised", "returned"
     assert not list((tmp_path / "out").glob(".*"))
 
 
+def test_the_publishing_thread_is_left_out(run):
+    """Its stack may be seen a moment before its name, so it has both before sampling begins."""
+    run(
+        """
+def ours(): threading.Event().wait()
+def theirs(): threading.Event().wait()
+for target, name in (ours, "sidelight-publisher"), (theirs, "sidelight"):
+    threading.Thread(target=target, name=name, daemon=True).start()
+with sidelight.profile("out") as p:
+    while not is_recorded(p.recording_path, "theirs", "wall"): pass
+assert not is_recorded(p.recording_path, "ours", "wall")
+"""
+    )
+
+
 def test_wrong_arguments_are_refused_at_once(run):
     run(
         """

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/heap.h"
 #include "base/scope.h"
+#include "base/text.h"
 #include "recorder/java.h"
 
 enum {
@@ -147,7 +148,7 @@ void journal_turn_sample(struct journal *journal, struct journal_thread *thread,
 {
     write_timed(journal, thread);
     uint64_t count = journal->ticks - thread->first_tick;
-    if (thread->open.kind == OBSERVED_STACK && count) {
+    if (thread->open.kind == OBSERVED_STACK && count && !thread->is_ours) {
         struct sample sample = {.time = thread->first_time - journal->start,
                                 .duration = journal->last_tick -
                                             MIN(thread->first_time, journal->last_tick),
@@ -199,6 +200,8 @@ static void label_thread(struct journal *journal, struct subject *subject,
         journal_turn_sample(journal, &thread->journal, thread->journal.open, now);
     thread->journal.labels = labels;
     thread->journal.is_named |= named;
+    /* It waits for as long as a Flyte task lasts, and would take half of the wall view. */
+    thread->journal.is_ours = text_starts_with(buffer_string(&name), "sidelight-publisher");
 }
 
 static void take_observation(struct journal *journal, struct subject *subject,
@@ -238,6 +241,8 @@ void journal_add_event(struct journal *journal, struct subject *subject,
     struct journal_thread *own = &thread->journal;
     if (!own->labels)
         label_thread(journal, subject, thread, now);
+    if (own->is_ours)
+        return;
     /* A thread's samples are in order of time, so this parts the wait before from that after. */
     if (own->open.kind == OBSERVED_STACK && journal->ticks > own->first_tick)
         journal_turn_sample(journal, own, own->open, now);

@@ -66,6 +66,7 @@ struct subject_thread {
         uint32_t name_looks;
         bool name_is_due, is_named;
         bool is_saved; /* A sample like `open` has just been written. */
+        bool is_ours;  /* The Python package's, so its time is not the job's. */
     } journal;
 };
 

@@ -22,6 +22,7 @@ from sidelight.flyte import _hosts
 DEFAULT_INTERVAL = 60.0
 UPLOAD_FOLDER = "sidelight"
 
+_THREAD_NAME = "sidelight-publisher"  # The recorder keeps no time of a thread that is named so.
 _TERMINATION_LOG = Path("/dev/termination-log")
 _TERMINATION_LOG_SIZE = 4096
 _ALARM_POLL = 0.1  # Seconds between looks at the verdict.
@@ -98,7 +99,7 @@ class Publisher:
         if self._has_begun:
             with _tolerating("the profile will be published only at the end"):
                 thread = threading.Thread(
-                    target=self._accompany_task, name="sidelight", daemon=True
+                    target=self._accompany_task, name=_THREAD_NAME, daemon=True
                 )
                 thread.start()
                 self._thread = thread
@@ -229,7 +230,7 @@ class Publisher:
                     shutil.rmtree(self._scratch, ignore_errors=True)
 
             # A store that never answers must not hold the task's result back for ever.
-            uploader = threading.Thread(target=upload, name="sidelight", daemon=True)
+            uploader = threading.Thread(target=upload, name=_THREAD_NAME, daemon=True)
             uploader.start()
             uploader.join(PATIENCE)
             if uploader.is_alive():

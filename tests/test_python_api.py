@@ -203,6 +203,19 @@ for kind, words, action in [
     )
 
 
+def test_a_threshold_of_memrays_that_we_lack_gets_a_warning(run):
+    result = run(
+        """
+from sidelight.flyte import memray_profiling
+option = "--temporary-allocation-threshold"
+for words in [f"{option}=1"], [option, "1"], [f"{option}=5"], [f"{option} 0", "--inverted"]:
+    memray_profiling(memray_reporter_args=words)
+"""
+    )
+    five, zero = result.stderr.splitlines()
+    assert "always 1 here, not 5" in five and "always 1 here, not 0" in zero
+
+
 def test_a_failure_is_a_warning_and_the_code_runs(run):
     result = run(
         """

@@ -10,11 +10,8 @@ from sidelight._wrapping import Function
 from sidelight.flyte._profiling import decorate
 from sidelight.flyte._publisher import DEFAULT_INTERVAL, REPORT_TAB, Plan, Tab
 
-_VIEWS = {
-    "--leaks": "leaks",
-    "--temporary-allocations": "temporary",
-    "--temporary-allocation-threshold": "temporary",
-}
+_THRESHOLD = "--temporary-allocation-threshold"
+_VIEWS = {"--leaks": "leaks", "--temporary-allocations": "temporary", _THRESHOLD: "temporary"}
 # Our report always has these, or has no need of them.
 _NEEDLESS = ("--temporal", "--inverted", "--max-memory-records", "--no-web", "--force")
 
@@ -24,8 +21,14 @@ def _report_arguments(given: Sequence[str]) -> tuple[str, ...]:
         raise ValueError('memray_reporter_args must be a list of strings, such as ["--leaks"]')
     view, grouping = "peak", []
     # The plugin hands them to a shell, so one string may hold several words.
-    for word in " ".join(given).split():
-        name = word.partition("=")[0]
+    words = " ".join(given).split()
+    for word, following in zip(words, [*words[1:], ""]):
+        name, _, value = word.partition("=")
+        if name == _THRESHOLD and (value or following) != "1":
+            say(
+                f"warning: {name} is always 1 here, not {value or following or 'empty'}: an "
+                "allocation is temporary if at most one other comes before it is freed"
+            )
         if name in _VIEWS:
             view = _VIEWS[name]
         elif name == "--split-threads":

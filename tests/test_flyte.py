@@ -109,7 +109,7 @@ def test_a_local_workflow(start, tmp_path):
 
 
 SWITCHES = """
-import glob, inspect, os, sys, flytekit, wf, profiled_tasks
+import contextlib, glob, inspect, os, sys, flytekit, wf, profiled_tasks
 from sidelight.flyte import memray_profiling, profiling
 
 def profiles(action):
@@ -137,6 +137,12 @@ for name in "count_words", "count_for_team":
     assert profiles(lambda: getattr(profiled_tasks, name)(n=2)) == 1
 assert profiles(lambda: profiled_tasks.count_on_request(n=2, profile="on")) == 1
 assert profiled_tasks.count_for_team.name == "profiled_tasks.count_for_team"
+
+with contextlib.suppress(ZeroDivisionError):
+    wf.divide(n=0)
+assert "The task raised ZeroDivisionError" in "".join(
+    open(it).read() for it in glob.glob("flyte*/**/deck.html", recursive=True)
+)
 
 assert profiles(profiling(options=["--no-such"])(lambda: 1)) == 0
 assert "There is no profile" in flytekit.current_context().decks[-1].html
@@ -247,6 +253,7 @@ def test_run_covers_the_entrypoint(start, sidelight, launched, tmp_path):
     assert not flyte.failures(finish(pod, tmp_path))
     assert (tmp_path / "out/outputs.pb").read_bytes().endswith(bytes([42]))
 
+    assert uploaded(tmp_path)["outcome"]["kind"] == "running"
     for summary in uploaded(tmp_path), json.loads((tmp_path / "whole/summary.json").read_text()):
         names = [it["name"] for it in summary["phases"]]
         assert_in_order(["download", "unpack", "imports", "task", "upload"], names)

@@ -239,6 +239,7 @@ def test_the_code_runs_without_the_executable(run, package, tmp_path):
     shutil.copytree(package / "sidelight", tmp_path / "site/sidelight")
     result = run("with sidelight.profile(): print('ran')", path=tmp_path / "site")
     assert result.stdout == "ran\n" and "install the package again" in result.stderr
+    assert not list(tmp_path.glob("sidelight-*"))
 
 
 def test_forks_and_signals_leave_it_running(run):

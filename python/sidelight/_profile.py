@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import sys
@@ -96,6 +97,7 @@ class Profile:
 
     def _start(self) -> None:
         self.error = self._folder = self._summary = None
+        path = None
         try:
             path = _new_folder() if self._output is None else Path(self._output).absolute()
             self._watcher = Watcher(Folder(path), self._sampling)
@@ -103,6 +105,9 @@ class Profile:
         except Exception as error:
             self.error = error
             warn("the code runs unprofiled", error)
+            if path and self._output is None:
+                with contextlib.suppress(OSError):
+                    path.rmdir()
 
     def _stop(self, watcher: Watcher, raised: BaseException | None) -> None:
         self._watcher = None

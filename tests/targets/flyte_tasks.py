@@ -52,6 +52,12 @@ def fail(n: int):
     raise ZeroDivisionError("no rows")
 
 
+@task
+@profiling
+def divide(n: int) -> int:
+    return 1 // n
+
+
 @flytekit.task
 @profiling
 async def fetch(n: int) -> int:

@@ -31,6 +31,9 @@ class Host:
     def upload_page(self) -> None:
         """With the task's own tabs as they are now."""
 
+    def keep_page(self) -> None:
+        """In a local run, where Flyte would have put it had the task returned."""
+
     def upload(self, file: Path, destination: str) -> None:
         """To a path below `prefix`."""
 
@@ -70,7 +73,13 @@ class _Tab:
 def put_with_flytekit(files: Any, file: Path, remote: str) -> None:
     """A browser shows a page only if the store says that it is one."""
     kind = {"ContentType": "text/html", "content_type": "text/html"}  # For S3, and for GCS.
-    files.put_data(str(file), remote, **(kind if file.suffix == ".html" else {}))
+    if files.is_remote(remote):
+        files.put_data(str(file), remote, **(kind if file.suffix == ".html" else {}))
+        return
+    # Unlike an object, a file is written in place, so a kill would tear the last publication.
+    path = remote.replace("file://", "", 1)
+    files.put_data(str(file), f"{path}.part")
+    os.replace(f"{path}.part", path)
 
 
 class Flytekit(Host):
@@ -101,12 +110,21 @@ class Flytekit(Host):
             decks.append(self._tabs[name])
         self._tabs[name].content = html
 
-    def upload_page(self) -> None:
+    def _page(self) -> str:
         # Deck.publish() would refuse in a map task, and hide a failure.
         from flytekit.deck.deck import _get_deck
 
+        return str(_get_deck(self._parameters, ignore_jupyter=True))
+
+    def upload_page(self) -> None:
         if self._has_page:
-            self._upload_text(_get_deck(self._parameters, ignore_jupyter=True), "deck.html")
+            self._upload_text(self._page(), "deck.html")
+
+    def keep_page(self) -> None:
+        if self._has_page:
+            path = Path(self._files.get_random_local_directory(), "deck.html")
+            path.write_text(self._page(), encoding="utf-8")
+            say(f"the task's Deck is {path}")
 
     def upload(self, file: Path, destination: str) -> None:
         remote = f"{self.prefix}/{destination}"

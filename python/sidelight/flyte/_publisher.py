@@ -152,8 +152,13 @@ class Publisher:
                 if self._ended.is_set():
                     return
                 self._show(pages, f"As of {moment}, when {occasion}.")
-            self._host.upload_page()
+            self._upload_page()
             self._upload(pages, Path(name), is_final=False)
+
+    def _upload_page(self) -> None:
+        """It has the task's own tabs too, whose failure must not cost the recording."""
+        with _tolerating("cannot publish the page"):
+            self._host.upload_page()
 
     def _render(self, into: Path, is_final: bool) -> dict[Tab, Path]:
         """`is_final` says that the recorder has ended, and has written its own reports."""
@@ -189,7 +194,8 @@ class Publisher:
         if not is_final:
             # A store may refuse a file that grows while it is sent.
             shutil.copyfile(self._folder.recording, files.recording)
-            files.render(files.summary)
+            # The copy has no writer, so it would pass for the recording of a job that was killed.
+            self._folder.render(files.summary)
         for file in (files.recording, files.summary):
             self._host.upload(file, f"{UPLOAD_FOLDER}/{file.name}")
 
@@ -217,6 +223,8 @@ class Publisher:
             pages = self._render(scratch, is_final)
             self._show(pages, occasion)
             if not self._host.prefix:
+                if with_page:
+                    self._host.keep_page()
                 return
 
             def upload() -> None:
@@ -224,7 +232,7 @@ class Publisher:
                     if self._thread:
                         self._thread.join()  # Or an older report could land on top of this one.
                     if with_page:
-                        self._host.upload_page()
+                        self._upload_page()
                     self._upload(pages, scratch, is_final)
                     say(f"uploaded the profile to {self._host.prefix}/{UPLOAD_FOLDER}/")
                     shutil.rmtree(self._scratch, ignore_errors=True)

@@ -173,10 +173,12 @@ def test_the_publishing_thread_is_left_out(run):
     """Its stack may be seen a moment before its name, so it has both before sampling begins."""
     run(
         """
-def ours(): threading.Event().wait()
-def theirs(): threading.Event().wait()
+begun = threading.Barrier(3)
+def ours(): begun.wait(); threading.Event().wait()
+def theirs(): begun.wait(); threading.Event().wait()
 for target, name in (ours, "sidelight-publisher"), (theirs, "sidelight"):
     threading.Thread(target=target, name=name, daemon=True).start()
+begun.wait()
 with sidelight.profile("out") as p:
     while not is_recorded(p.recording_path, "theirs", "wall"): pass
 assert not is_recorded(p.recording_path, "ours", "wall")

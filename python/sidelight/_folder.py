@@ -51,9 +51,9 @@ class Folder:
             reason = errors.strip().rpartition("sidelight: ")[2]
             raise ProfilingError(reason or f"`sidelight report` ended with {process.returncode}")
 
-    def await_present(self) -> None:
+    def await_present(self, patience: float) -> None:
         """Wait a moment for a live recording to reach now. The first write may be of the past."""
-        deadline = time.monotonic() + 0.5
+        deadline = time.monotonic() + patience
         sizes: set[int] = set()
         while len(sizes) < 3 and time.monotonic() < deadline:
             sizes.add(self.recording.stat().st_size)

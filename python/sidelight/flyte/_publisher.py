@@ -163,7 +163,8 @@ class Publisher:
     def _render(self, into: Path, is_final: bool) -> dict[Tab, Path]:
         """`is_final` says that the recorder has ended, and has written its own reports."""
         if not is_final:
-            self._folder.await_present()
+            # A busy node may hold the recorder up, and nothing will make up for the last report.
+            self._folder.await_present(2.0 if self._ended.is_set() else 0.5)
         pages = {}
         for tab in self._plan.tabs:
             page = into / tab.file

@@ -100,8 +100,9 @@ static void take_look(struct span *watch, uint64_t untouched, uint64_t now)
 void pages_look(struct ledger_process *process, uint64_t now)
 {
     struct ledger *ledger = process->ledger;
-    for (size_t i = process->dead_watches.count; i-- && !process->dead_watches.items[i].found_dead;)
-        process->dead_watches.items[i].found_dead = now;
+    for (size_t i = process->dead_watches.count;
+         i && !process->dead_watches.items[i - 1].found_dead; i--)
+        process->dead_watches.items[i - 1].found_dead = now;
     ledger->reads_paid_until = MAX(ledger->reads_paid_until, now);
     SCOPED_CLOSE int page_map = -1;
     for (size_t left = process->watches.count; left && ledger->reads_paid_until < now + SAVINGS;

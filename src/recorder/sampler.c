@@ -28,9 +28,9 @@
 /* Where waiting is sampled too, a tick then stands for several. */
 #define LONGEST_REPEAT (30 * MILLISECOND)
 #define REPEAT_DIVISOR 32
-#define MOST_ARRIVALS                                                                              \
-    8 /* On a CPU, between two ticks: we and the kernel's workers cause a few.                     \
-       */
+
+/* On a CPU, between two ticks: we and the kernel's workers cause a few. */
+#define MOST_ARRIVALS 8
 
 #define ASIDE_INTERVAL (250 * MILLISECOND)
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 import re
+import shutil
 import signal
 import struct
 import subprocess
@@ -34,6 +35,17 @@ def test_frames_that_change_under_us(sidelight, python, compiled, tmp_path, scen
     result = run(sidelight, tmp_path, EXACT, "--", python, JOB, scene, library)
     assert result.stdout == "done\n" and "alloc_damaged" not in notes(result.recording)
     assert any(scene in it.names for it in result.recording.samples if it.metric == slr.ALLOCATED)
+
+
+@pytest.mark.parametrize("options", [[EXACT], ["--alloc-python"]], ids=" ".join)
+def test_a_python_that_asks_the_loader_for_its_thread(sidelight, compiled, tmp_path, options):
+    python, allocator = (
+        compiled("thread_locals.c", "-shared", "-fPIC", it) for it in ("-DPYTHON", "-DALLOCATOR")
+    )
+    copies = [shutil.copy(python, tmp_path / f"libpython{number}.so") for number in range(40)]
+    command = ["env", f"LD_PRELOAD={allocator}", compiled("thread_locals.c"), *copies]
+    result = run(sidelight, tmp_path, *options, "--", *command)
+    assert result.stdout == "done\n" and not notes(result.recording)
 
 
 def test_a_program_with_address_sanitizer_still_runs(sidelight, compiled, tmp_path):

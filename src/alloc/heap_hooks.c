@@ -66,7 +66,12 @@ static void *hook_realloc(void *block, size_t size)
 {
     if (tracked_may_have(block))
         tracker_free(block);
-    return RESOLVED(realloc) ? TRACKED_CALL(real_realloc(block, size), size, ALLOC_REALLOC) : NULL;
+    if (!RESOLVED(realloc))
+        return NULL;
+    /* It may be moving the table through which Python would look for this thread's state. */
+    if (image_has(&hooks_loader, __builtin_return_address(0)))
+        return real_realloc(block, size);
+    return TRACKED_CALL(real_realloc(block, size), size, ALLOC_REALLOC);
 }
 
 static int hook_posix_memalign(void **block, size_t alignment, size_t size)

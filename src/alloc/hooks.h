@@ -1,7 +1,7 @@
 /* The functions whose place we take: by their names when preloaded, else by patching. */
 #pragma once
 
-#include "alloc/library.h"
+#include "alloc/images.h"
 
 struct hook {
     const char *name; /* NULL ends a list. */
@@ -33,6 +33,9 @@ extern const char *hooks_library_path;
 
 /* Whether an address is in the library that has malloc, if that is not the C library. */
 bool hooks_in_other_allocator(const void *address);
+
+/* glibc's, or empty. */
+extern struct image hooks_loader;
 
 /* Takes from the environment what a parent has put back there for us. */
 void exec_hide_variables(void);

@@ -10,6 +10,7 @@
 
 bool hooks_are_interposed = true;
 const char *hooks_library_path = "";
+struct image hooks_loader;
 
 static struct image other_allocator;
 static int (*real_pthread_condattr_setclock)(pthread_condattr_t *attributes, clockid_t clock);
@@ -62,6 +63,14 @@ static void find_other_allocator(void)
     }
 }
 
+/* musl's is its C library too, and never allocates to find a thread's variable. */
+static void find_loader(void)
+{
+    struct image image = images_around(images_find("__tls_get_addr"));
+    if (!image_has(&image, images_find("getppid")))
+        hooks_loader = image;
+}
+
 int sidelight_alloc_start(const char *folder)
 {
     Dl_info self = {0};
@@ -69,6 +78,7 @@ int sidelight_alloc_start(const char *folder)
         hooks_library_path = self.dli_fname;
     hooks_resolve();
     find_other_allocator();
+    find_loader();
     int failure = tracker_start(folder);
     if (!failure && (has_own_new || !hooks_are_interposed))
         patch_apply();

@@ -179,9 +179,21 @@ static bool write_thread(uint64_t state)
     return true;
 }
 
-static bool write_allocation(uint64_t address, uint64_t size, uint64_t hits, enum alloc_kind kind)
+/*
+ * Call it before taking the lock. From 3.15 a shared libpython asks the loader, which may allocate,
+ * free, and take a lock of its own.
+ */
+INLINE uint64_t find_thread_state(void)
 {
+    this_thread.nesting++;
     uint64_t state = python_thread_state();
+    this_thread.nesting--;
+    return state;
+}
+
+static bool write_allocation(uint64_t state, uint64_t address, uint64_t size, uint64_t hits,
+                             enum alloc_kind kind)
+{
     bool needs_tracking = ring_settings.interval || kind >= ALLOC_MMAP;
     if (!write_thread(state) || !python_stack_write(state) ||
         (ring_settings.native && !native_stack_write()) || !ring_reserve(2, false) ||
@@ -206,7 +218,7 @@ static bool is_temporary(uint64_t address)
 /* Python resets its allocators as it starts, and has done so once it has a thread. */
 static void await_python(void)
 {
-    if (!python_thread_state() || !atomic_exchange(&awaits_python, false))
+    if (!find_thread_state() || !atomic_exchange(&awaits_python, false))
         return;
     python_objects_hook();
     set_budget_mask();
@@ -229,8 +241,11 @@ void *tracker_allocate(void *block, size_t size, enum alloc_kind kind)
     thread->allocations++;
     bool is_sampled = size < ring_settings.interval;
     uint64_t hits = is_sampled ? count_hits(thread, size) : 0;
-    if ((hits || !is_sampled) && enter())
-        leave(write_allocation((uint64_t)block, size, hits, kind));
+    if (hits || !is_sampled) {
+        uint64_t state = find_thread_state();
+        if (enter())
+            leave(write_allocation(state, (uint64_t)block, size, hits, kind));
+    }
     errno = number;
     return block;
 }
@@ -261,10 +276,10 @@ static bool write_unmap(uint64_t address, uint64_t length)
     return true;
 }
 
-static bool write_map(uint64_t address, uint64_t length, enum alloc_kind kind)
+static bool write_map(uint64_t state, uint64_t address, uint64_t length, enum alloc_kind kind)
 {
     this_thread.allocations++;
-    return write_allocation(address, length, 0, kind);
+    return write_allocation(state, address, length, 0, kind);
 }
 
 void tracker_map(void *address, size_t length, bool is_counted, bool replaces)
@@ -274,12 +289,13 @@ void tracker_map(void *address, size_t length, bool is_counted, bool replaces)
     int number = errno;
     /* Until we see Python's objects, this is the arena that they will come from. */
     is_counted &= !this_thread.nesting && !awaits_python;
-    if (awaits_python)
+    if (awaits_python && !this_thread.nesting)
         await_python();
+    uint64_t state = is_counted ? find_thread_state() : 0;
     if ((is_counted || replaces || tracked_may_have(address)) && enter()) {
         tracked_remove((uint64_t)address);
         leave((!replaces || write_unmap((uint64_t)address, length)) &&
-              (!is_counted || write_map((uint64_t)address, length, ALLOC_MMAP)));
+              (!is_counted || write_map(state, (uint64_t)address, length, ALLOC_MMAP)));
     }
     errno = number;
 }
@@ -296,6 +312,8 @@ void *tracker_remap(void *(*remap)(void *, size_t, size_t, int, ...), void *addr
                     size_t new_length, int flags, void *new_address)
 {
     int number = errno;
+    /* An allocator that is at work could not serve the loader. */
+    uint64_t state = is_on && !this_thread.nesting ? find_thread_state() : 0;
     bool has_entered = is_on && enter();
     errno = number;
     void *moved = remap(address, length, new_length, flags, new_address);
@@ -307,7 +325,7 @@ void *tracker_remap(void *(*remap)(void *, size_t, size_t, int, ...), void *addr
     leave(moved == MAP_FAILED ||
           (write_unmap((uint64_t)address, length) &&
            (!(flags & MREMAP_FIXED) || write_unmap((uint64_t)moved, new_length)) &&
-           (!is_counted || write_map((uint64_t)moved, new_length, ALLOC_MREMAP))));
+           (!is_counted || write_map(state, (uint64_t)moved, new_length, ALLOC_MREMAP))));
     errno = number;
     return moved;
 }

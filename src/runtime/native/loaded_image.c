@@ -5,26 +5,33 @@
 enum {
     HEADER_LIMIT = 64,
     DYNAMIC_LIMIT = 256,
+    DYNAMIC_BATCH = 32, /* In the library for --alloc, this runs on a stack of the job's. */
     CHAIN_LIMIT = 256,
     NAME_LIMIT = 128
 };
 
 static void read_dynamic(struct loaded_image *image, uint64_t base, const Elf64_Phdr *header)
 {
-    Elf64_Dyn entries[DYNAMIC_LIMIT];
-    size_t count = memory_read_some(image->memory, image->bias + header->p_vaddr, entries,
-                                    MIN(header->p_memsz, sizeof entries)) /
-                   sizeof *entries;
-    for (size_t i = 0; i < count && entries[i].d_tag != DT_NULL; i++) {
+    Elf64_Dyn entries[DYNAMIC_BATCH];
+    size_t count = 0;
+    for (size_t i = 0; i < MIN(header->p_memsz / sizeof *entries, DYNAMIC_LIMIT); i++) {
+        if (i % DYNAMIC_BATCH == 0)
+            count += memory_read_some(image->memory,
+                                      image->bias + header->p_vaddr + i * sizeof *entries, entries,
+                                      MIN(header->p_memsz - i * sizeof *entries, sizeof entries)) /
+                     sizeof *entries;
+        const Elf64_Dyn *entry = &entries[i % DYNAMIC_BATCH];
+        if (i >= count || entry->d_tag == DT_NULL)
+            return;
         /* glibc's loader relocates these in place, and musl's does not. */
-        uint64_t address = entries[i].d_un.d_ptr + (entries[i].d_un.d_ptr < base ? image->bias : 0);
-        if (entries[i].d_tag == DT_SYMTAB)
+        uint64_t address = entry->d_un.d_ptr + (entry->d_un.d_ptr < base ? image->bias : 0);
+        if (entry->d_tag == DT_SYMTAB)
             image->symbols = address;
-        else if (entries[i].d_tag == DT_STRTAB)
+        else if (entry->d_tag == DT_STRTAB)
             image->names = address;
-        else if (entries[i].d_tag == DT_GNU_HASH)
+        else if (entry->d_tag == DT_GNU_HASH)
             image->gnu_hash = address;
-        else if (entries[i].d_tag == DT_HASH)
+        else if (entry->d_tag == DT_HASH)
             image->old_hash = address;
     }
 }

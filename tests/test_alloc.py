@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -225,6 +226,18 @@ def test_without_an_executable_place_the_job_runs_with_a_note(sidelight, program
     result = call(program("unshare"), "-rm", "sh", "-ec", script, cwd=tmp_path, env=environment)
     assert result.stdout.startswith("[]\n") and "noexec" in result.stdout
     assert "set TMPDIR" in result.stderr and "--view growth" in result.stderr
+
+
+@pytest.mark.parametrize("mode", [0o755, 0o1777, 0o777], ids=oct)
+def test_the_library_avoids_a_place_where_others_could_replace_it(sidelight, tmp_path, mode):
+    with tempfile.TemporaryDirectory(dir="/tmp") as outer:
+        inner = Path(outer, "inner")
+        inner.mkdir()
+        inner.chmod(0o755)
+        inner.parent.chmod(mode)
+        environment = {**os.environ, "TMPDIR": str(inner)}
+        said = run(sidelight, tmp_path, "--alloc", "--", "printenv", "LD_PRELOAD", env=environment)
+    assert "libsidelight" in said.stdout and said.stdout.startswith(outer) == (mode != 0o777)
 
 
 def test_a_program_that_may_not_write_files_runs_with_a_note(sidelight, tmp_path):

@@ -143,11 +143,28 @@ static bool place_rings(struct alloc_folder *folder, const char *home)
     return folder->path;
 }
 
+/* Whether nobody else could put another folder in the place of one of ours in `parent`. */
+static bool is_guarded(const char *parent)
+{
+    SCOPED_FREE char *path = parent ? realpath(parent, NULL) : NULL;
+    for (char *end = path ? path + strlen(path) : NULL; end; end = strrchr(path, '/')) {
+        *end = '\0';
+        struct stat status;
+        if (stat(*path ? path : "/", &status) != 0 ||
+            (status.st_uid != 0 && status.st_uid != geteuid()) ||
+            (status.st_mode & 022 && !(status.st_mode & S_ISVTX)))
+            return false;
+    }
+    return path;
+}
+
+/* A pod's volumes are open to all of its users, and may be all that it can write to. */
 static bool place(struct alloc_folder *folder, const char *const *parents, size_t count,
                   bool (*attempt)(struct alloc_folder *folder, const char *home))
 {
-    for (size_t i = 0; i < count; i++) {
-        SCOPED_FREE char *home = make_home(parents[i]);
+    for (size_t i = 0; i < 2 * count; i++) {
+        const char *parent = parents[i % count];
+        SCOPED_FREE char *home = is_guarded(parent) == (i < count) ? make_home(parent) : NULL;
         if (home && attempt(folder, home))
             return true;
     }

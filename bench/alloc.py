@@ -144,23 +144,26 @@ def compare_peaks(name: str, program: str, objects: bool) -> list[Verdict]:
     name += ", with Python's objects" * objects
     theirs, exact = memray_peak(MEMRAY[objects], program), our_peak(EXACT[objects], program)
     sampled = our_peak(SAMPLED[objects], program)
+    # Which line needs the next arena differs from run to run, so memray can disagree with itself.
+    again = memray_peak(MEMRAY[objects], program)
     top = [line for line, size in theirs.most_common(TOP) if size > theirs.total() / 1000]
-    columns = (theirs, exact, sampled)
+    columns = (theirs, again, exact, sampled)
     rig.show_table(
         f"The peak of {name}, in MB",
-        ["Line", "memray", "Exact", "Sampled"],
+        ["Line", "memray", "memray again", "Exact", "Sampled"],
         [
             ["all", *(f"{it.total() / 1e6:,.1f}" for it in columns)],
             *([f"{f}:{n}", *(f"{it[f, n] / 1e6:,.1f}" for it in columns)] for f, n in top),
         ],
     )
     gap = abs(exact.total() / theirs.total() - 1)
-    shared = len({*top} & {line for line, _ in exact.most_common(len(top))})
+    shared, repeated = (
+        len({*top} & {line for line, _ in it.most_common(len(top))}) for it in (exact, again)
+    )
+    agreement = f"{shared} of {len(top)}; in its own second run, {repeated}"
     verdicts = [
         Verdict(f"{name}: the exact peak is within 1% of memray's", f"{gap:.2%}", gap <= 1 / 100),
-        Verdict(
-            f"{name}: the top lines are memray's", f"{shared} of {len(top)}", shared == len(top)
-        ),
+        Verdict(f"{name}: the top lines are memray's", agreement, shared == len(top)),
     ]
     if exact.total() >= 1 << 30:
         large = [line for line in exact if exact[line] >= exact.total() / 11]

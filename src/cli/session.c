@@ -180,6 +180,8 @@ static bool start_writer(struct session *session, struct error *error)
                                      .alarm = tell_verdict,
                                      .complain = session->outlasts_disk ? warn_of_disk : NULL,
                                      .alarm_context = session};
+    if (allocation_wishes_are_exact(session->recorder.options.allocations))
+        slr_writer_compress_harder(session->writer);
     return session_start(session, output, error);
 }
 

@@ -124,7 +124,25 @@ struct ledger {
     uint64_t random;
     uint64_t reads_paid_until; /* A time: each read of a page map moves it on. */
     size_t next_process;
+    VECTOR(struct sample) records; /* Empty, except while a step is being written. */
 };
+
+/* ledger_records.c */
+
+/* What a record says, apart from its site and its sum. */
+struct entry {
+    enum metric metric;
+    uint64_t from, to;
+    uint32_t flags;
+};
+
+/* Gives the names ids in the recorder's tables. */
+void ledger_restore_names(struct ledger *ledger, struct ledger_names *names);
+
+/* Keeps a record for the site at `index`, unless the sum is empty, until `records_write`. */
+void records_add(struct ledger_process *process, uint32_t index, struct sum sum,
+                 struct entry entry);
+void records_write(struct ledger *ledger);
 
 /* ledger_steps.c */
 

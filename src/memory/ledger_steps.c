@@ -122,43 +122,10 @@ void step_add_death(struct ledger_process *process, const struct block *block, b
     }
 }
 
-static void restore(struct ledger *ledger, struct ledger_names *names)
-{
-    if (names->are_own)
-        *names = (struct ledger_names){copier_labels(&ledger->from_own, names->labels),
-                                       copier_stack(&ledger->from_own, names->stack)};
-}
-
-/* What a record says, apart from its site and its sum. */
-struct entry {
-    enum metric metric;
-    uint64_t from, to;
-    uint32_t flags;
-};
-
-static void write_sum(struct ledger_process *process, uint32_t index, struct sum sum,
-                      struct entry entry)
-{
-    if (!sum.bytes && !sum.count)
-        return;
-    struct site *site = &process->sites.items[index];
-    restore(process->ledger, &site->names);
-    struct sample sample = {.time = entry.from,
-                            .duration = MAX(entry.to, entry.from) - entry.from,
-                            .count = MIN(MAX(sum.count, 1), UINT32_MAX),
-                            .weight = sum.bytes,
-                            .labels = site->names.labels,
-                            .stack = site->names.stack,
-                            .metric = entry.metric,
-                            .flags =
-                                site->flags | entry.flags | (sum.count ? 0 : SAMPLE_UNCOUNTED)};
-    process->ledger->sink.sample(process->ledger->sink.context, &sample);
-}
-
 static void write_level(struct ledger_process *process, uint64_t time, uint64_t level)
 {
     struct ledger *ledger = process->ledger;
-    restore(ledger, &process->names);
+    ledger_restore_names(ledger, &process->names);
     struct counter counter = {time, (int64_t)level, process->names.labels,
                               tables_add_string(ledger->tables, COUNTER_HEAP)};
     ledger->sink.counter(ledger->sink.context, &counter);
@@ -167,7 +134,7 @@ static void write_level(struct ledger_process *process, uint64_t time, uint64_t 
 static void announce(struct ledger_process *process)
 {
     struct ledger *ledger = process->ledger;
-    restore(ledger, &process->names);
+    ledger_restore_names(ledger, &process->names);
     struct event event = {
         process->step.time, process->names.labels,
         tables_add_number_label(ledger->tables, 0, "mean_bytes", (int64_t)process->mean),
@@ -181,24 +148,24 @@ static void write_changes(struct ledger_process *process)
     const struct step *step = &process->step;
     /* Without a split, the peak is as if at the end. */
     uint64_t peak = step->is_split ? step->peak_serial : UINT64_MAX;
-    /* Deaths go first, so that a file that ends within a step shows no false peak. */
     VECTOR_EACH (deaths, &process->deaths) {
         fold_deaths(deaths, peak);
-        write_sum(process, deaths->site, deaths->before,
-                  (struct entry){METRIC_FREED, deaths->born, step->peak_time});
-        write_sum(process, deaths->site, deaths->after,
-                  (struct entry){METRIC_FREED, deaths->born, step->end});
+        records_add(process, deaths->site, deaths->before,
+                    (struct entry){METRIC_FREED, deaths->born, step->peak_time});
+        records_add(process, deaths->site, deaths->after,
+                    (struct entry){METRIC_FREED, deaths->born, step->end});
     }
     VECTOR_EACH (births, &process->births) {
         uint32_t site = births->site;
         fold_births(births, peak);
-        write_sum(process, site, births->before, (struct entry){METRIC_ALLOCATED, step->peak_time});
-        write_sum(process, site, births->passed,
-                  (struct entry){METRIC_FREED, step->peak_time, step->end});
-        write_sum(process, site, births->after, (struct entry){METRIC_ALLOCATED, step->end});
-        write_sum(process, site, births->brief,
-                  (struct entry){METRIC_ALLOCATED, step->end, .flags = SAMPLE_BRIEF});
-        write_sum(process, site, births->temporary, (struct entry){METRIC_TEMPORARY, step->end});
+        records_add(process, site, births->before,
+                    (struct entry){METRIC_ALLOCATED, step->peak_time});
+        records_add(process, site, births->passed,
+                    (struct entry){METRIC_FREED, step->peak_time, step->end});
+        records_add(process, site, births->after, (struct entry){METRIC_ALLOCATED, step->end});
+        records_add(process, site, births->brief,
+                    (struct entry){METRIC_ALLOCATED, step->end, .flags = SAMPLE_BRIEF});
+        records_add(process, site, births->temporary, (struct entry){METRIC_TEMPORARY, step->end});
         process->sites.items[site].births = 0;
     }
     process->births.count = process->deaths.count = 0;
@@ -211,8 +178,8 @@ static uint64_t revise(struct ledger_process *process, struct span *watch, uint6
     uint64_t born = process->moments.items[find_moment(process, watch->block.serial)].time;
     bool rises = untouched > watch->written;
     struct sum change = {rises ? untouched - watch->written : watch->written - untouched};
-    write_sum(process, watch->block.site, change,
-              (struct entry){rises ? METRIC_UNTOUCHED : METRIC_UNTOUCHED_FREED, born});
+    records_add(process, watch->block.site, change,
+                (struct entry){rises ? METRIC_UNTOUCHED : METRIC_UNTOUCHED_FREED, born});
     process->sites.items[watch->block.site].untouched += untouched - watch->written;
     watch->written = untouched;
     return born;
@@ -226,8 +193,8 @@ static void write_watches(struct ledger_process *process)
             revise(process, watch,
                    pages_untouched(watch, watch->found_dead ? watch->found_dead : step->end));
         uint64_t died = watch->died_at < step->peak_serial ? step->peak_time : step->end;
-        write_sum(process, watch->block.site, (struct sum){watch->written},
-                  (struct entry){METRIC_UNTOUCHED_FREED, born, died});
+        records_add(process, watch->block.site, (struct sum){watch->written},
+                    (struct entry){METRIC_UNTOUCHED_FREED, born, died});
         process->sites.items[watch->block.site].untouched -= watch->written;
     }
     process->dead_watches.count = 0;
@@ -286,7 +253,9 @@ void step_finish(struct ledger_process *process, uint64_t now)
     if (step->is_split || process->level != step->level)
         write_level(process, step->end, process->level);
     write_changes(process);
+    records_write(process->ledger);
     write_watches(process);
+    records_write(process->ledger);
 
     process->highest_level = MAX(process->highest_level, step->peak_level);
     *step = (struct step){step->end, process->serial, process->level,
@@ -301,11 +270,12 @@ void step_write_end(struct ledger_process *process)
     uint64_t time = process->step.time + 1;
     for (uint32_t i = 0; i < process->sites.count; i++) {
         const struct site *site = &process->sites.items[i];
-        write_sum(process, i, site->alive,
-                  (struct entry){METRIC_FREED, time, .flags = SAMPLE_AT_END});
-        write_sum(process, i, (struct sum){site->untouched},
-                  (struct entry){METRIC_UNTOUCHED_FREED, time, .flags = SAMPLE_AT_END});
+        records_add(process, i, site->alive,
+                    (struct entry){METRIC_FREED, time, .flags = SAMPLE_AT_END});
+        records_add(process, i, (struct sum){site->untouched},
+                    (struct entry){METRIC_UNTOUCHED_FREED, time, .flags = SAMPLE_AT_END});
     }
+    records_write(process->ledger);
     if (process->level)
         write_level(process, time, 0);
 }

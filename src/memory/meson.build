@@ -9,6 +9,7 @@ sources += files(
   'ledger.c',
   'ledger_blocks.c',
   'ledger_pages.c',
+  'ledger_records.c',
   'ledger_spans.c',
   'ledger_steps.c',
   'level.c',

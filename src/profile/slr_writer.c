@@ -13,6 +13,10 @@
 enum {
     COMPRESSION_LEVEL = 1,
     WINDOW_LOG = 17,
+    HARDER_LEVEL = 9,
+    HARDER_WINDOW_LOG = 20,
+    HARDER_HASH_LOG = 17,
+    HARDER_LEAST_MATCH = 4,
     BLOCK_TARGET = 128 << 10
 };
 
@@ -68,6 +72,14 @@ struct slr_writer *slr_writer_create_for(struct slr_destination destination, con
     ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
     ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_windowLog, WINDOW_LOG);
     return writer;
+}
+
+void slr_writer_compress_harder(struct slr_writer *writer)
+{
+    ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel, HARDER_LEVEL);
+    ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_windowLog, HARDER_WINDOW_LOG);
+    ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_hashLog, HARDER_HASH_LOG);
+    ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_minMatch, HARDER_LEAST_MATCH);
 }
 
 void slr_writer_destroy(struct slr_writer *writer)

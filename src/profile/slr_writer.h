@@ -24,6 +24,9 @@ struct slr_destination {
 struct slr_writer *slr_writer_create_for(struct slr_destination destination, const char *name,
                                          const struct tables *tables);
 
+/* Spends more time and memory on a smaller file. Call it before the first record. */
+void slr_writer_compress_harder(struct slr_writer *writer);
+
 /* Does not flush. */
 void slr_writer_destroy(struct slr_writer *writer);
 

@@ -27,6 +27,11 @@ struct allocation_wishes {
     bool shows_plumbing;
 };
 
+static inline bool allocation_wishes_are_exact(struct allocation_wishes wishes)
+{
+    return wishes.folder && !wishes.folder->settings.interval;
+}
+
 /* After journal_begin_segment. The arguments must outlive it. */
 void allocations_init(struct allocations *allocations, struct allocation_wishes wishes,
                       struct journal *journal, struct family *family);

@@ -22,10 +22,19 @@
 /* The tables are emptied at this size, which keeps our memory flat. */
 #define SEGMENT_SIZE (2 * MIB)
 
+/* Every allocation of a few large imports takes more, and each segment repeats most of the names.
+ */
+#define EXACT_SEGMENT_SIZE (8 * MIB)
+
+static size_t segment_size(const struct recorder_options *options)
+{
+    return allocation_wishes_are_exact(options->allocations) ? EXACT_SEGMENT_SIZE : SEGMENT_SIZE;
+}
+
 bool recorder_init(struct recorder *recorder, const struct recorder_options *options,
                    struct error *error)
 {
-    *recorder = (struct recorder){.options = *options, .segment_limit = SEGMENT_SIZE};
+    *recorder = (struct recorder){.options = *options, .segment_limit = segment_size(options)};
     tables_init(&recorder->tables);
     family_init(&recorder->family, &recorder->tables);
     recorder->family.follows_children = options->subprocesses;
@@ -147,7 +156,7 @@ static void bound_tables(struct recorder *recorder, struct sampler *sampler, uin
     size_t size = tables_size(&recorder->tables);
     const struct recorder_output *output = &recorder->output;
     if (!recorder->segment_limit)
-        recorder->segment_limit = MAX(SEGMENT_SIZE, 2 * size);
+        recorder->segment_limit = MAX(segment_size(&recorder->options), 2 * size);
     else if (size > recorder->segment_limit ||
              (output->is_full && output->is_full(output->sink.context)))
         turn_segment(recorder, sampler, now);

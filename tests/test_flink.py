@@ -51,6 +51,13 @@ def waiting_for(reason, samples):
     return [it for it in samples if it.labels.get("wait") == reason]
 
 
+def costs(recording):
+    return [
+        total(it for it in running(of_chain(recording, chain)) if name in it.names)
+        for chain, name in [(HEAVY, "demo.Skewed$Heavy.map"), (LIGHT, "demo.Skewed$Light.map")]
+    ]
+
+
 def await_subtasks(sandbox, count):
     def started():
         dumped = sandbox.call("dump", "--flink", "--json", "--engine", "read", status=None).stdout
@@ -68,7 +75,8 @@ def test_operators_back_pressure_and_skew(sidelight, sandbox, cluster, tmp_path)
 
     def enough(so_far):
         return (
-            total(running(of_chain(so_far, HEAVY) + of_chain(so_far, LIGHT))) >= 400
+            # On a slow machine, the first hundreds of samples are of loading classes.
+            sum(costs(so_far)) >= 400
             and waiting_for("back-pressure", of_chain(so_far, LIGHT))
             and waiting_for("no input", of_chain(so_far, COUNT))
             and any("rocksdbjni" in frame.module for it in so_far.samples for frame in it.stack)
@@ -76,9 +84,9 @@ def test_operators_back_pressure_and_skew(sidelight, sandbox, cluster, tmp_path)
 
     with Recorder(sandbox.sidelight, tmp_path, "--flink", "--idle", "-r", 400) as recorder:
         wait_long(lambda: enough(recorded_so_far(recorder.path)), "samples")
-        recording = slr.parse(recorder.path.read_bytes())
         path = tmp_path / "flink.slr"
         path.write_bytes(recorder.path.read_bytes())
+    recording = slr.parse(path.read_bytes())
 
     for chain in HEAVY, LIGHT, COUNT:
         assert {it.labels["subtask"] for it in of_chain(recording, chain)} == set("12345678")
@@ -90,10 +98,7 @@ def test_operators_back_pressure_and_skew(sidelight, sandbox, cluster, tmp_path)
     on_cpu = running(it for it in recording.samples if "operator" in it.labels)
     walked = [it for it in on_cpu if it.names[0] != "<Java frames missing>"]
     assert total(it for it in walked if it.stack[0].kind == slr.JAVA) >= 0.97 * total(walked)
-    heavy, light = (
-        total(it for it in running(of_chain(recording, chain)) if name in it.names)
-        for chain, name in [(HEAVY, "demo.Skewed$Heavy.map"), (LIGHT, "demo.Skewed$Light.map")]
-    )
+    heavy, light = costs(recording)
     assert heavy / (heavy + light) == pytest.approx(0.75, abs=0.16)
 
     summary = summary_of(sidelight, path)

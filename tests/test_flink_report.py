@@ -1,9 +1,11 @@
 """The report of a Flink job, from recordings with known contents."""
 
 import pytest
+from playwright.sync_api import expect
 
 import ranks
 import reports
+from report_page import table
 from reports import TICK
 from slr import JAVA, LIBRARY, NATIVE, RUNNING, Frame
 
@@ -99,6 +101,31 @@ def test_the_graph_does_not_grow_with_the_subtasks(sidelight, tmp_path):
 
     assert len(stacks(8)) == 5
     assert stacks(1000) == stacks(8)
+
+
+def test_the_page_has_the_table_and_its_figures_choose_samples(show, tmp_path):
+    with show(task_manager(tmp_path / "a.slr", [1, 2, 3, 4], 3)) as page:
+        sink, source = (page.locator("#operators tbody tr").nth(it).locator("td") for it in (0, 1))
+        expect(sink).to_have_text(
+            [SINK, "57.1%", "4", "0.0%", "70.0%", "3 (75.0%)", "shop.Count.map"]
+        )
+        expect(page.locator("#operators p")).to_contain_text("garbage collection 4.8%")
+        expect(page.locator("#notes")).to_contain_text("skew")
+        expect(page.locator("#group-by")).to_have_value("operator")
+        expect(page.locator("#track-by")).to_have_value("operator")
+        # Subtasks are threads of one process.
+        assert "each process" not in page.locator("#group-by option").all_text_contents()
+
+        for cell, seconds, view in [
+            (source.nth(3), "20 s", "Wall"),
+            (sink.nth(5), "9 s", "CPU"),
+            (source.nth(0), "8 s", "CPU"),
+            (page.locator("#operators p"), "1 s", "CPU"),
+        ]:
+            cell.locator("button").click()
+            expect(page.locator("#scope b")).to_have_text(seconds)
+            expect(page.locator("#views [aria-pressed=true]")).to_have_text(view)
+        assert table(page)[0][0] == "evacuate"
 
 
 def test_another_job_has_no_such_table(sidelight, tmp_path):

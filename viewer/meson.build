@@ -32,6 +32,7 @@ bundles = custom_target(
     'src/memory.ts',
     'src/memory_rows.ts',
     'src/model.ts',
+    'src/operators.ts',
     'src/palette.ts',
     'src/panes.css',
     'src/phases.ts',

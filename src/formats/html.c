@@ -135,7 +135,10 @@ static const char *opening_group(const struct report *report)
         return filter->groups.items[0];
     if (report->options->threads)
         return "@thread";
-    return report->options->processes ? "@process" : "";
+    if (report->options->processes)
+        return "@process";
+    bool is_flink = report->aggregate->summary.operators.all.count;
+    return is_flink && !(filter && filter->groups.count) ? LABEL_OPERATOR : "";
 }
 
 static void write_lines(const char *text, struct json_writer *json)

@@ -116,7 +116,7 @@ export function scopeBar(model: Model): Part {
     ),
   );
   const offered = [...model.dimensions.values()].filter(
-    ({ key, values }) => values.length > 1 || key === profile.opening.group,
+    ({ key, varies }) => varies || key === profile.opening.group,
   );
   const options = offered.map(({ key, title }): Condition => [key, title]);
   const groups = dropdown("group-by", "Group by", [["", "nothing"], ...options], (group) =>

@@ -28,6 +28,22 @@ export interface Kill {
   readonly victim_command: string | null;
 }
 
+export interface Chain {
+  readonly operator: string;
+  readonly subtasks: number;
+  readonly function: string | null;
+  readonly cpu_share: number | null;
+  readonly back_pressure_share: number | null;
+  readonly no_input_share: number | null;
+  readonly busiest_subtask: string | null;
+  readonly busiest_subtask_share: number | null;
+}
+
+export interface Flink {
+  readonly operators: readonly Chain[];
+  readonly rest: readonly { readonly threads: string; readonly cpu_share: number | null }[];
+}
+
 export interface Summary {
   readonly labels: Readonly<Record<string, string>>;
   readonly start_unix_seconds: number | null;
@@ -45,6 +61,7 @@ export interface Summary {
   }[];
   readonly memory: { readonly oom_kills: readonly Kill[] } | null;
   readonly findings: readonly Finding[];
+  readonly flink?: Flink;
 }
 
 export interface View {

@@ -6,10 +6,14 @@ export const EACH_PROCESS = "@process";
 export const EACH_THREAD = "@thread";
 /** No dimension, but a choice of tracks beside them. */
 export const PROCESS_MEMORY = "@memory";
+export const OPERATOR = "operator";
+export const SUBTASK = "subtask";
 
 export interface Dimension {
   readonly key: string;
   readonly title: string;
+  /** Whether it has several values. That is known without the work of listing them. */
+  readonly varies: boolean;
   /** In their natural order. "" is for the samples that have none. */
   readonly values: readonly string[];
   /** By origin: an index into `values`. */
@@ -17,7 +21,7 @@ export interface Dimension {
 }
 
 /** A process keeps its identity whatever these say. Its command changes when it calls exec. */
-const WITHIN_PROCESS = new Set([
+const WITHIN_PROCESS = [
   "process",
   "tid",
   "thread_id",
@@ -26,23 +30,39 @@ const WITHIN_PROCESS = new Set([
   "wait",
   "event",
   "allocator",
-]);
+];
 
 /** The first of these that differs between processes goes into their names. */
-const TELLING = ["rank", "subtask", "pod", "container", "host"];
+const TELLING = ["rank", SUBTASK, "task_manager", "pod", "container", "host"];
 
 export const naturalOrder = new Intl.Collator("en", { numeric: true }).compare;
 
-function dimension(key: string, title: string, byOrigin: readonly string[]): Dimension {
+function once<Result>(make: () => Result): () => Result {
+  let made: Result | undefined;
+  return () => (made ??= make());
+}
+
+function listValues(byOrigin: readonly string[]) {
   /* A process's main thread goes before its others. */
   const rank = (value: string) => value.replace(/MainThread$/, "");
   const values = [...new Set(byOrigin)].sort((one, other) => naturalOrder(rank(one), rank(other)));
   const indexes = new Map(values.map((value, index) => [value, index]));
+  return { values, ofOrigin: Uint32Array.from(byOrigin, (value) => indexes.get(value) ?? 0) };
+}
+
+/** Naming and sorting thousands of threads is slow, and the first paint needs few dimensions. */
+function dimension(key: string, title: string, varies: boolean, name: () => string[]): Dimension {
+  const listed = once(() => listValues(name()));
   return {
     key,
     title,
-    values,
-    ofOrigin: Uint32Array.from(byOrigin, (value) => indexes.get(value) ?? 0),
+    varies,
+    get values() {
+      return listed().values;
+    },
+    get ofOrigin() {
+      return listed().ofOrigin;
+    },
   };
 }
 
@@ -76,48 +96,47 @@ function threadName(labels: Labels): string | undefined {
   return task ? `asyncio task ${task}` : (labels.get("thread") ?? (id && `thread ${id}`));
 }
 
-export function findDimensions({ origins }: Profile): Map<string, Dimension> {
-  const all = origins.map(({ labels }) => labels);
-  const keys = [...new Set(all.flatMap((labels) => [...labels.keys()]))].sort(naturalOrder);
-  const byLabel = keys.map((key) =>
-    dimension(
-      key,
-      key,
-      all.map((labels) => labels.get(key) ?? ""),
-    ),
-  );
+function threadWithin(labels: Labels): string {
+  const id = labels.get("tid") ?? labels.get("thread_id") ?? labels.get("thread");
+  return joined(id, labels.get("asyncio_task"));
+}
 
-  const telling = TELLING.find((key) =>
-    byLabel.some((it) => it.key === key && it.values.length > 1),
-  );
-  const processes = all.map((labels) =>
-    JSON.stringify([...labels].filter(([key]) => !WITHIN_PROCESS.has(key))),
-  );
-  const threads = all.map((labels, index) =>
-    joined(
-      processes[index],
-      labels.get("tid") ?? labels.get("thread_id") ?? labels.get("thread"),
-      labels.get("asyncio_task"),
-    ),
-  );
-  const hasSeveral = processes.some((it) => it !== processes[0]);
-  const processNames = all.map((labels) =>
+export function findDimensions({ origins, summary }: Profile): Map<string, Dimension> {
+  const all = origins.map(({ labels }) => labels);
+  const varies = (of: (labels: Labels) => string) => all.some((it) => of(it) !== of(all[0]));
+  const keys = new Set<string>();
+  for (const labels of all) for (const key of labels.keys()) keys.add(key);
+  const byLabel = [...keys].sort(naturalOrder).map((key) => {
+    const of = (labels: Labels) => labels.get(key) ?? "";
+    return dimension(key, key, varies(of), () => all.map(of));
+  });
+
+  /* Flink's subtasks are threads. */
+  const within = new Set([...WITHIN_PROCESS, ...(summary.flink ? [OPERATOR, SUBTASK] : [])]);
+  const differing = byLabel.filter((it) => it.varies && !within.has(it.key)).map(({ key }) => key);
+  const telling = TELLING.find((key) => differing.includes(key));
+  const hasSeveral = differing.length > 0;
+  const processOf = (labels: Labels) => JSON.stringify(differing.map((key) => labels.get(key)));
+  const processName = (labels: Labels) =>
     joined(
       labelled(labels, telling),
       labelled(labels, "pid"),
       labels.get("process")?.replace(/^\S*\//, ""),
-    ),
-  );
-  const threadNames = all.map((labels) =>
+    );
+  const threadOf = (labels: Labels) => joined(processOf(labels), threadWithin(labels));
+  const fullThreadName = (labels: Labels) =>
     joined(
       hasSeveral && (labelled(labels, telling) ?? labelled(labels, "pid")),
       threadName(labels),
-    ),
-  );
+    );
   return new Map(
     [
-      dimension(EACH_PROCESS, "each process", nameEach(processes, processNames)),
-      dimension(EACH_THREAD, "each thread", nameEach(threads, threadNames)),
+      dimension(EACH_PROCESS, "each process", hasSeveral, () =>
+        nameEach(all.map(processOf), all.map(processName)),
+      ),
+      dimension(EACH_THREAD, "each thread", hasSeveral || varies(threadWithin), () =>
+        nameEach(all.map(threadOf), all.map(fullThreadName)),
+      ),
       ...byLabel,
     ].map((it) => [it.key, it]),
   );

@@ -9,6 +9,7 @@ import {
   EACH_PROCESS,
   EACH_THREAD,
   findDimensions,
+  OPERATOR,
   PROCESS_MEMORY,
 } from "./dimensions";
 import { type Amounts, weighLeaks, weighPeak } from "./heap";
@@ -73,6 +74,7 @@ export class Model {
     if (hasLives && (tracks ? tracks === PROCESS_MEMORY : this.isAboutMemory))
       return PROCESS_MEMORY;
     if (tracks && tracks !== PROCESS_MEMORY) return tracks;
+    if (this.profile.summary.flink && this.dimensions.get(OPERATOR)?.varies) return OPERATOR;
     const size = (key: string) => this.dimensions.get(key)?.values.length ?? 0;
     const byThread = size(EACH_THREAD) <= FEW_THREADS || size(EACH_PROCESS) === 1;
     return byThread ? EACH_THREAD : EACH_PROCESS;
@@ -102,7 +104,7 @@ export class Model {
 
   /** The dimensions that tell any samples apart. */
   choices(): Dimension[] {
-    return [...this.dimensions.values()].filter(({ values }) => values.length > 1);
+    return [...this.dimensions.values()].filter(({ varies }) => varies);
   }
 
   /** Those of the view that meet the filters: any of the values, for each key but `ignored`. */

@@ -8,6 +8,7 @@ import { flamePane } from "./flame_pane";
 import { header, linkFindings } from "./header";
 import { helpDialog, listenForKeys, otherTheme } from "./keys";
 import { Model } from "./model";
+import { operatorTable } from "./operators";
 import { table } from "./cost_table";
 import { Timeline } from "./timeline";
 
@@ -31,6 +32,7 @@ function showReport(model: Model, top: HTMLElement): void {
   );
   top.querySelector(".headline")?.append(theme, keys);
   linkFindings(top, model);
+  top.append(operatorTable(model));
   document.body.append(...bars.map((bar) => bar.element), main, help);
   listenForKeys(model, graph.flames, help);
 

@@ -62,6 +62,8 @@ export function moment(seconds: number, precision: number): string {
 
 /** Spells out control characters, line separators and overrides of direction. */
 export function printable(text: string): string {
+  /* Each thread has its labels, and for nearly all this test is enough, and much faster. */
+  if (!/[^ -~]/.test(text)) return text;
   return text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (character) => {
     const digits = character.charCodeAt(0).toString(16).padStart(2, "0");
     return `\\${digits.length > 2 ? "u" : "x"}${digits}`;

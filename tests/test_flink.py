@@ -1,6 +1,7 @@
 """A real Flink cluster, on loopback in namespaces of its own."""
 
 import json
+import math
 import re
 import subprocess
 import sys
@@ -52,8 +53,15 @@ def waiting_for(reason, samples):
 
 
 def costs(recording):
+    """From when all of Heavy is held back. Until its buffers are full, it runs ahead of Light."""
+    held = {}
+    for it in waiting_for("back-pressure", of_chain(recording, HEAVY)):
+        held[it.labels["subtask"]] = min(it.time, held.get(it.labels["subtask"], it.time))
+    start = max(held.values()) if len(held) == 8 else math.inf
     return [
-        total(it for it in running(of_chain(recording, chain)) if name in it.names)
+        total(
+            it for it in running(of_chain(recording, chain)) if name in it.names and it.time > start
+        )
         for chain, name in [(HEAVY, "demo.Skewed$Heavy.map"), (LIGHT, "demo.Skewed$Light.map")]
     ]
 

@@ -16,7 +16,7 @@ def test_each_engine_and_the_sleepers(arm64, jdks):
     for path in jdks.classes.glob("demo/Mixed*"):
         arm64.run("mkdir", "-p", "demo")
         arm64.write(f"demo/{path.name}", path.read_bytes())
-    options = ["-Xmx32m", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-cp", arm64.folder]
+    options = ["-Xmx32m", "-XX:+UseSerialGC", "-XX:+PerfDisableSharedMem", "-cp", arm64.folder]
     job = arm64.start(
         home / "bin/java", *options, "demo.Mixed", env={"LD_LIBRARY_PATH": str(home / "lib")}
     )

@@ -192,16 +192,17 @@ APART uint64_t hash_string_end(struct raw_copier *copier, uint64_t object)
 }
 
 /*
- * An object's first bytes, with room for RAW_HEAD_LIMIT. Frames lie side by side, and so does the
- * code of a module. So one that is near the last is read with its whole page.
+ * An object's first bytes, with room for RAW_HEAD_LIMIT. Frames lie side by side, so one that is
+ * near the last is read with its whole page. Code objects are often a few to a page, and then
+ * that costs more than it saves.
  */
 INLINE const uint64_t *view_object(struct raw_copier *copier, struct raw_window *window,
                                    uint64_t object, uint64_t size)
 {
-    (void)copier;
     if (object % 8)
         return 0;
-    bool is_near = object - window->last_object + RAW_PAGE < 2 * (uint64_t)RAW_PAGE;
+    bool is_near = window == &copier->room.frames &&
+                   object - window->last_object + RAW_PAGE < 2 * (uint64_t)RAW_PAGE;
     uint64_t offset = object - window->address;
     window->last_object = object;
     if (offset >= window->length || size > window->length - offset) {

@@ -197,12 +197,14 @@ APART uint64_t hash_string_end(struct raw_copier *copier, uint64_t object)
  * that costs more than it saves.
  */
 INLINE const uint64_t *view_object(struct raw_copier *copier, struct raw_window *window,
-                                   uint64_t object, uint64_t size)
+                                   uint64_t object, uint64_t size, bool reads_ahead)
 {
+    (void)copier;
     if (object % 8)
         return 0;
-    bool is_near = window == &copier->room.frames &&
-                   object - window->last_object + RAW_PAGE < 2 * (uint64_t)RAW_PAGE;
+    uint64_t reach = reads_ahead ? 2 * (uint64_t)RAW_PAGE : 0;
+    PIN(reach); /* Folded away, it leaves code that Linux 6.1 refuses. */
+    bool is_near = object - window->last_object + RAW_PAGE < reach;
     uint64_t offset = object - window->address;
     window->last_object = object;
     if (offset >= window->length || size > window->length - offset) {
@@ -247,7 +249,7 @@ INLINE uint64_t identify(struct raw_copier *copier, uint64_t code)
 {
     const struct raw_layout *layout = &copier->order.layout;
     struct raw_window *window = &copier->room.codes;
-    const uint64_t *head = view_object(copier, window, code, (uint32_t)layout->code_size);
+    const uint64_t *head = view_object(copier, window, code, (uint32_t)layout->code_size, false);
     if (!head)
         return 0;
     uint64_t version = layout->code_version < 0 ? 0 : field_in(head, layout->code_version);
@@ -328,7 +330,8 @@ INLINE struct raw_chunk *copy_frame_head(struct raw_copier *copier, uint64_t add
     if (size > SMALL_FRAME_SIZE)
         return copy_chunk(copier, RAW_MEMORY, address, size);
     struct raw_chunk *chunk = open_chunk(copier);
-    const uint64_t *head = chunk ? view_object(copier, &copier->room.frames, address, size) : 0;
+    const uint64_t *head =
+        chunk ? view_object(copier, &copier->room.frames, address, size, true) : 0;
     if (!head)
         return 0;
     __builtin_memcpy((uint64_t *)(chunk + 1), head, SMALL_FRAME_SIZE);

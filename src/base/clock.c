@@ -20,6 +20,11 @@ uint64_t clock_wall(void)
     return read_clock(CLOCK_REALTIME);
 }
 
+uint64_t clock_thread_time(void)
+{
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
 void clock_sleep_until(uint64_t deadline)
 {
     struct timespec time = clock_timespec(deadline);

@@ -13,6 +13,9 @@ uint64_t clock_now(void);
 /* Since the Unix epoch. */
 uint64_t clock_wall(void);
 
+/* What the calling thread has used of a CPU. */
+uint64_t clock_thread_time(void);
+
 /* Returns once clock_now() has reached `deadline`. */
 void clock_sleep_until(uint64_t deadline);
 

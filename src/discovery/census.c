@@ -2,17 +2,26 @@
 
 #include <fcntl.h>
 #include <unistd.h>
+#include <xxhash.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/heap.h"
 #include "base/scope.h"
 #include "target/command_line.h"
 
+/* A process is checked after this part of the time that it has run its program. */
+#define CHECK_DIVISOR 4
+#define LONGEST_CHECK_DELAY (10 * SECOND)
+
 /* As proc(5) numbers them. */
 enum {
     STAT_FLAGS = 9,
+    STAT_USER_TIME = 14,
     STAT_THREADS = 20,
+    STAT_SIZE = 23,
     STAT_RSS = 24,
+    STAT_STACK = 28,
     KERNEL_THREAD = 0x200000,
 };
 
@@ -24,13 +33,17 @@ struct entry {
 
 typedef VECTOR(struct entry) entry_list;
 
+static void resident_deinit(struct resident *resident)
+{
+    runtime_probe_deinit(&resident->runtime);
+    identity_deinit(&resident->identity);
+    free(resident->command);
+}
+
 void census_clear(struct census *census)
 {
-    VECTOR_EACH (resident, &census->residents) {
-        runtime_probe_deinit(&resident->runtime);
-        identity_deinit(&resident->identity);
-        free(resident->command);
-    }
+    VECTOR_EACH (resident, &census->residents)
+        resident_deinit(resident);
     census->residents.count = 0;
     map_clear(&census->by_pid);
 }
@@ -58,11 +71,45 @@ static bool read_resident(pid_t pid, struct buffer *text, struct resident *resid
     proc_parse_stat_field(text->data, STAT_RSS, &pages);
     *resident = (struct resident){pid, stat.parent, .rss_bytes = pages * (uint64_t)getpagesize()};
     proc_parse_stat_field(text->data, PROC_STAT_START_TIME, &resident->start_time);
+    uint64_t size = 0;
+    proc_parse_stat_field(text->data, STAT_STACK, &resident->program);
+    proc_parse_stat_field(text->data, STAT_USER_TIME, &resident->activity);
+    proc_parse_stat_field(text->data, STAT_SIZE, &size);
+    resident->program ^= XXH3_64bits(text->data, (size_t)(strrchr(text->data, ')') - text->data));
+    resident->activity += size;
     /* The first thread is a zombie once it has exited, though others go on. */
     return !(flags & KERNEL_THREAD) && (!strchr("ZX", stat.state) || threads > 1);
 }
 
-static void read_entries(entry_list *entries, struct map *by_pid)
+/* Takes over from `earlier`, which may be NULL, what still holds. */
+static bool renew_resident(pid_t pid, struct resident *earlier, uint64_t now, struct buffer *text,
+                           struct resident *resident)
+{
+    bool checks = !earlier || now >= earlier->check_due;
+    if (checks && !read_resident(pid, text, resident))
+        return false;
+    bool is_same = !checks || (earlier && earlier->start_time == resident->start_time &&
+                               earlier->program == resident->program);
+    uint64_t age = is_same ? now - earlier->program_seen : 0;
+    /* By running, it may have loaded a runtime or written a title over its command line. */
+    bool keeps =
+        is_same && (!checks || earlier->is_followed || now < earlier->reexamine_due ||
+                    (earlier->activity == resident->activity && !earlier->runtime.is_starting));
+    if (keeps) {
+        earlier->parent_pid = checks ? resident->parent_pid : earlier->parent_pid;
+        *resident = *earlier;
+        *earlier = (struct resident){0};
+    } else {
+        resident->program_seen = now - age;
+        resident->reexamine_due = now + age;
+    }
+    if (checks)
+        resident->check_due = now + MIN(age / CHECK_DIVISOR, LONGEST_CHECK_DELAY);
+    return true;
+}
+
+static void read_entries(struct census *earlier, uint64_t now, entry_list *entries,
+                         struct map *by_pid)
 {
     SCOPED(buffer_deinit) struct buffer text = {0};
     pid_list pids = {0};
@@ -70,7 +117,8 @@ static void read_entries(entry_list *entries, struct map *by_pid)
     proc_list(AT_FDCWD, "/proc", &pids);
     VECTOR_EACH (pid, &pids) {
         struct entry entry = {0};
-        if (*pid == own || !read_resident(*pid, &text, &entry.resident))
+        if (*pid == own ||
+            !renew_resident(*pid, census_find(earlier, *pid), now, &text, &entry.resident))
             continue;
         VECTOR_PUSH(entries, entry);
         map_set(by_pid, (uint64_t)*pid, (uint32_t)entries->count);
@@ -97,9 +145,16 @@ static uint32_t link_entries(entry_list *entries, const struct map *by_pid)
 void census_take(struct census *census)
 {
     census_clear(census);
+    census_update(census, 0);
+}
+
+void census_update(struct census *census, uint64_t now)
+{
     entry_list entries = {0};
     SCOPED(map_deinit) struct map numbers = {0};
-    read_entries(&entries, &numbers);
+    read_entries(census, now, &entries, &numbers);
+    census_clear(census);
+    census->check_due = now + LONGEST_CHECK_DELAY;
     VECTOR_RESERVE(&census->residents, entries.count + 1);
 
     struct resident *parent = NULL;
@@ -113,6 +168,8 @@ void census_take(struct census *census)
         }
         *next = entries.items[number - 1].resident;
         next->parent = parent;
+        next->is_our_ancestor = false;
+        census->check_due = MIN(census->check_due, next->check_due);
         map_set(&census->by_pid, (uint64_t)next->pid, (uint32_t)++census->residents.count);
         parent = next;
         number = entries.items[number - 1].first_child;

@@ -23,6 +23,11 @@ struct resident {
     enum role role;
     struct identity identity;
     char *command;
+
+    /* For census_update. */
+    bool is_followed;           /* The caller needs to learn no more about it. */
+    uint64_t program, activity; /* They change with an exec; and whenever it has run. */
+    uint64_t program_seen, check_due, reexamine_due;
 };
 
 /* All zeroes is an empty one. */
@@ -31,10 +36,18 @@ struct census {
     residents; /* Depth first, by pid. No kernel thread or zombie, nor we. */
     struct map by_pid;
     struct map plain_executables; /* For the probe. */
+    uint64_t check_due;           /* After census_update: the earliest of its residents'. */
 };
 
 /* Replaces the residents. */
 void census_take(struct census *census);
+
+/*
+ * The same, but it keeps what is known of those that stay. The longer one has run its program, the
+ * less often it is checked for another, so it may be some seconds out of date.
+ */
+void census_update(struct census *census, uint64_t now);
+
 void census_clear(struct census *census);
 void census_deinit(struct census *census);
 

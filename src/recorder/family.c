@@ -18,12 +18,16 @@
 /* From when a child gets its pid until it is listed, and we have seen that its parent ran. */
 #define BIRTH_TIME (200 * MILLISECOND)
 
+/* They pile up only while sampling is stuck, and are made again. */
+#define OFFER_LIMIT (1 << 16)
+
 #define LAUNCHER_PATIENCE (400 * MILLISECOND)
 #define START_PATIENCE (5 * SECOND)
 
 void family_init(struct family *family, struct tables *tables)
 {
-    *family = (struct family){.setting = {.tables = tables, .scratch = snapshot_create()}};
+    *family = (struct family){.setting = {.tables = tables, .scratch = snapshot_create()},
+                              .offer_lock = PTHREAD_MUTEX_INITIALIZER};
     family->kernel_lists_children = access("/proc/thread-self/children", R_OK) == 0;
     pid_counter_init(&family->pids);
 }
@@ -33,6 +37,7 @@ void family_deinit(struct family *family)
     VECTOR_EACH (subject, &family->subjects)
         subject_destroy(*subject);
     VECTOR_DEINIT(&family->subjects);
+    VECTOR_DEINIT(&family->offers);
     snapshot_destroy(family->setting.scratch);
     native_context_destroy(family->setting.native);
     native_context_destroy(family->setting.for_jvms);
@@ -72,21 +77,47 @@ const struct subject *family_find_parent(const struct family *family, const stru
     return NULL;
 }
 
+static void add_newcomer(struct family *family, pid_t pid, uint64_t start_time)
+{
+    struct error ignored;
+    size_t count = family->subjects.count;
+    if (!map_get(&family->known, (uint64_t)pid) && pid != getpid() &&
+        !family_add(family, pid, start_time, &ignored))
+        map_set(&family->known, (uint64_t)pid, 1);
+    struct subject *child = family->subjects.count > count ? family->subjects.items[count] : NULL;
+    const struct subject *parent = child ? family_find_parent(family, child) : NULL;
+    if (parent)
+        identity_inherit(&child->identity, &parent->identity);
+}
+
 static void add_children(struct family *family, pid_list *children)
 {
-    VECTOR_EACH (pid, children) {
-        struct error ignored;
-        size_t count = family->subjects.count;
-        if (!map_get(&family->known, (uint64_t)*pid) && *pid != getpid() &&
-            !family_add(family, *pid, 0, &ignored))
-            map_set(&family->known, (uint64_t)*pid, 1);
-        struct subject *child =
-            family->subjects.count > count ? family->subjects.items[count] : NULL;
-        const struct subject *parent = child ? family_find_parent(family, child) : NULL;
-        if (parent)
-            identity_inherit(&child->identity, &parent->identity);
-    }
+    VECTOR_EACH (pid, children)
+        add_newcomer(family, *pid, 0);
     VECTOR_DEINIT(children);
+}
+
+void family_offer(struct family *family, pid_t pid, uint64_t start_time)
+{
+    pthread_mutex_lock(&family->offer_lock);
+    if (family->offers.count < OFFER_LIMIT)
+        VECTOR_PUSH(&family->offers, (struct family_offer){pid, start_time});
+    pthread_mutex_unlock(&family->offer_lock);
+    atomic_store(&family->has_offers, true);
+}
+
+static void take_offers(struct family *family)
+{
+    if (!atomic_load(&family->has_offers))
+        return;
+    atomic_store(&family->has_offers, false);
+    pthread_mutex_lock(&family->offer_lock);
+    __typeof__(family->offers) offers = family->offers;
+    memset(&family->offers, 0, sizeof family->offers);
+    pthread_mutex_unlock(&family->offer_lock);
+    VECTOR_EACH (offer, &offers)
+        add_newcomer(family, offer->pid, offer->start_time);
+    VECTOR_DEINIT(&offers);
 }
 
 /* Only a thread that has run can have a new child. */
@@ -188,6 +219,7 @@ void family_look_at(struct family *family, struct subject *subject, uint64_t now
 void family_look(struct family *family, uint64_t now)
 {
     drop_ended(family, now);
+    take_offers(family);
     bool follow = family->follows_children && now >= family->children_due &&
                   may_have_new_children(family, now);
     if (follow) {
@@ -217,7 +249,7 @@ bool family_has_ended(const struct family *family)
     VECTOR_EACH (subject, &family->subjects)
         if ((*subject)->state != SUBJECT_ENDED)
             return false;
-    return true;
+    return !family->is_open;
 }
 
 static bool explain(const struct subject *subject, struct error *error)

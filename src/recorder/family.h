@@ -1,15 +1,24 @@
 /* The processes that we follow: those named, and on request everything that they start. */
 #pragma once
 
+#include <pthread.h>
+#include <stdatomic.h>
+
 #include "recorder/subject.h"
 #include "target/pid_counter.h"
 
 typedef VECTOR(struct subject *) subject_list;
 
+struct family_offer {
+    pid_t pid;
+    uint64_t start_time;
+};
+
 /* It refers to itself, so it stays where it was initialised. */
 struct family {
     subject_list subjects; /* Parents first. One that has ended is dropped at the next look. */
     bool follows_children;
+    bool is_open;  /* More may be offered, so it never ends. */
     pid_t adopter; /* If set, a process of ours that takes in the job's orphans. */
     bool has_had_threads, has_had_jvm;
     struct error refusal; /* Of the first subject that was refused, or empty. */
@@ -19,6 +28,10 @@ struct family {
     uint64_t children_due, children_listed, purge_due;
     struct pid_counter pids;
     bool kernel_lists_children;
+
+    pthread_mutex_t offer_lock;
+    VECTOR(struct family_offer) offers;
+    atomic_bool has_offers;
 };
 
 /* `tables` is borrowed. */
@@ -31,6 +44,9 @@ void family_deinit(struct family *family);
  */
 MUST_CHECK bool family_add(struct family *family, pid_t pid, uint64_t start_time,
                            struct error *error);
+
+/* The same from any thread: the next look adds it, if it can. */
+void family_offer(struct family *family, pid_t pid, uint64_t start_time);
 
 /* subject_look, and what a JVM needs if it has become one. */
 void family_look_at(struct family *family, struct subject *subject, uint64_t now);

@@ -279,7 +279,7 @@ void journal_peak(struct journal *journal, struct subject *subject, uint64_t now
 static void count_subject(struct journal *journal, struct subject *subject, uint64_t now)
 {
     uint64_t cpu_time = subject->threads.cpu_time;
-    if (cpu_time == subject->journal.counted_cpu_time)
+    if (cpu_time == subject->journal.counted_cpu_time || !journal->sink.counter)
         return;
     subject->journal.counted_cpu_time = cpu_time;
     /* A process that began after us has used all of its time while we watched. */

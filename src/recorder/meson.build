@@ -26,4 +26,5 @@ sources += files(
   'tasks.c',
   'ticker.c',
   'waits.c',
+  'windows.c',
 )

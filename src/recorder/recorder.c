@@ -312,6 +312,9 @@ static enum recorder_end sample(struct recorder *recorder, struct sampler *sampl
         if (tick.due >= end)
             return RECORDER_TIME_UP;
 
+        const struct recorder_output *output = &recorder->output;
+        if (output->wants_cut && output->wants_cut(output->sink.context, now))
+            flush_due = 0;
         enum journal_cut cut = now < flush_due ? CUT_NONE : now < sleepers_due ? CUT_DUE : CUT_ALL;
         journal_repeat(journal, &recorder->family, repeats);
         collect_events(recorder, sampler, now);

@@ -25,6 +25,8 @@ struct recorder_output {
     /* If set, it is told of each failure to flush, and sampling goes on for the alarm's sake. */
     void (*complain)(void *context, const struct error *error);
     void *alarm_context; /* For both. */
+    /* With `live_interval`: asked at each tick whether to do that now. May be NULL. */
+    bool (*wants_cut)(void *context, uint64_t now);
 };
 
 struct recorder_options {

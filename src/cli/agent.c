@@ -35,6 +35,7 @@ static bool parse(struct agent *agent, const struct arguments *arguments, struct
         !arguments_number(arguments, &option_agent_rate, 1, HIGHEST_EVENT_RATE, &rate, error))
         return false;
     options->heading.rate = options->wishes.rate = rate;
+    options->wishes.is_continuous = true;
     agent->net = agent_net_parse(arguments, &agent->sampling, error);
     return agent->net;
 }

@@ -27,6 +27,7 @@ struct armed_event {
 void arming_close_timers(struct armed_thread *armed, bool only_spent)
 {
     size_t kept = 0;
+    armed->subject->doze.is_on &= only_spent;
     VECTOR_EACH (event, &armed->events) {
         if (only_spent ? event->once : event->is_timer)
             close(event->descriptor);
@@ -44,7 +45,7 @@ static void disarm(struct arming *arming, struct armed_thread *armed)
     if (armed->post)
         event_engine_close_post(arming->engines->events, armed->post);
     armed->post = NULL;
-    armed->has_others = false;
+    armed->has_others = armed->subject->doze.is_on = false;
 }
 
 void arming_release(struct arming *arming, struct subject_thread *thread)
@@ -248,6 +249,11 @@ static bool has_timer(const struct arming *arming, const struct armed_thread *ar
     return false;
 }
 
+bool arming_has_timer(const struct arming *arming, const struct subject_thread *thread)
+{
+    return thread->armed && has_timer(arming, thread->armed);
+}
+
 bool arming_tend(struct arming *arming, struct subject *subject, struct subject_thread *thread,
                  uint64_t now)
 {
@@ -292,7 +298,12 @@ bool arming_keep_timer(struct arming *arming, struct subject_thread *thread, boo
         return armed || !is_running;
     armed->unsampled_runtime += thread->capture.thread->new_runtime;
     bool may_run = is_running || thread->capture.activity == ACTIVITY_QUEUED;
-    if (!may_run && armed->unsampled_runtime <= UNSAMPLED_INTERVAL_LIMIT * arming->interval)
+    /* Half of the posts are kept for threads that need one. */
+    const struct event_engine *engine = arming->engines->events;
+    bool lets_doze = armed->unsampled_runtime && doze_is_settled(&armed->subject->doze, now) &&
+                     engine->posts.count - engine->vacant.count < engine->post_limit / 2;
+    if (!may_run && !lets_doze &&
+        armed->unsampled_runtime <= UNSAMPLED_INTERVAL_LIMIT * arming->interval)
         return true;
 
     armed->unsampled_runtime = 0;

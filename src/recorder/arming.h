@@ -53,6 +53,8 @@ bool arming_tend(struct arming *arming, struct subject *subject, struct subject_
 bool arming_keep_timer(struct arming *arming, struct subject_thread *thread, bool is_running,
                        uint64_t now);
 
+bool arming_has_timer(const struct arming *arming, const struct subject_thread *thread);
+
 /* Before the thread is freed. */
 void arming_release(struct arming *arming, struct subject_thread *thread);
 

@@ -11,6 +11,7 @@
 enum {
     /* Only threads that run get a timer, but every thread gets the other events. */
     POSTS_FOR_TIMERS = 1 << 10,
+    POSTS_FOR_MACHINE = 1 << 12,
     POSTS_FOR_EVENTS = 1 << 14,
 };
 
@@ -40,9 +41,12 @@ static struct event_engine_needs needs_of(const struct engine_wishes *wishes)
     /* A fixed period sets no bound on the rate. */
     double rate = wishes->period ? HIGHEST_EVENT_RATE : wishes->rate;
     return (struct event_engine_needs){rate * (double)MAX(wishes->event_count, 1),
-                                       wishes->event_count ? POSTS_FOR_EVENTS : POSTS_FOR_TIMERS,
+                                       wishes->event_count     ? POSTS_FOR_EVENTS
+                                       : wishes->is_continuous ? POSTS_FOR_MACHINE
+                                                               : POSTS_FOR_TIMERS,
                                        wishes->native || wishes->native_if_free,
-                                       wishes->kernel || wishes->kernel_if_free};
+                                       wishes->kernel || wishes->kernel_if_free,
+                                       wishes->is_continuous};
 }
 
 static bool take_named(struct engines *engines, const struct engine_wishes *wishes,
@@ -167,8 +171,11 @@ static bool check_rate(double rate, struct error *error)
 bool engines_choose(struct engines *engines, const struct engine_wishes *wishes,
                     struct error *error)
 {
-    *engines = (struct engines){wishes->engine, wishes->engine, .rate = wishes->rate,
+    *engines = (struct engines){wishes->engine,
+                                wishes->engine,
+                                .rate = wishes->rate,
                                 .samples_time = !wishes->event_count || wishes->keeps_time,
+                                .is_continuous = wishes->is_continuous,
                                 .period = wishes->period};
     bool is_auto = wishes->engine == ENGINE_AUTO;
     if (wishes->engine == ENGINE_BPF || wishes->engine == ENGINE_PERF) {

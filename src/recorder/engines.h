@@ -38,6 +38,8 @@ struct engine_wishes {
     bool needs_still_thread; /* To read more than its frames, which no event allows. */
     bool is_urgent;          /* The job has just begun, so ticks may stand in at first. */
 
+    bool is_continuous; /* For all of a machine's processes, most of them idle. */
+
     const struct perf_event *events; /* Borrowed. With none, time is sampled. */
     size_t event_count;
     bool keeps_time; /* Beside them. */
@@ -55,7 +57,7 @@ struct engines {
     bool serves_jvms, stops_jvms; /* The second: with ptrace, although `at_ticks` is another. */
 
     double rate;
-    bool samples_time;
+    bool samples_time, is_continuous;
     perf_event_list others; /* With the scopes that we are permitted. */
     uint64_t period;
 

@@ -123,15 +123,23 @@ static void take_offers(struct family *family)
 /* Only a thread that has run can have a new child. */
 static void follow_children(struct family *family, struct subject *subject, uint64_t now)
 {
-    bool all = now >= subject->all_children_due;
+    bool dozes = subject->doze.is_on;
+    if (dozes && !subject->doze.has_run)
+        return;
+    subject->doze.has_run = false;
+    bool all = !dozes && (now >= subject->all_children_due || subject->doze.has_slept);
     pid_list children = {0};
     VECTOR_EACH (thread, all ? &subject->threads.all : &subject->threads.watched)
-        if (all || (*thread)->moved || (*thread)->last_moved >= subject->children_listed)
+        if (all || dozes || (*thread)->moved || (*thread)->last_moved >= subject->children_listed)
             thread_children(*thread, &children);
     subject->children_listed = now;
     if (all)
         subject->all_children_due = now + ALL_CHILDREN_INTERVAL;
+    size_t count = family->subjects.count;
     add_children(family, &children);
+    subject->surprises += family->subjects.count - count;
+    /* Its next children may be too brief to wait for. */
+    subject->doze.is_on &= family->subjects.count == count;
 }
 
 static void follow_orphans(struct family *family)

@@ -5,6 +5,7 @@ sources += files(
   'allocations_ring.c',
   'allocations_stack.c',
   'arming.c',
+  'doze.c',
   'engine_start.c',
   'engines.c',
   'event_sampler.c',

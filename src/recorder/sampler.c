@@ -359,6 +359,10 @@ static void prepare(struct sampler *sampler, struct subject *subject, uint64_t n
         capture->is_strict = capture->is_judged = false;
         capture->wants_waiting = sampler->wants_waiting;
         capture->native = subject_native(subject) ? &sampler->copy : NULL;
+        const struct thread *counted = capture->thread;
+        if (subject->doze.has_slept && !arming_has_timer(&sampler->events.arming, *due))
+            sampler->slept_through +=
+                counted->is_new ? counted->counters.runtime : counted->new_runtime;
         capture->kernel_stack = engines->sleepers_kernel ? &sampler->kernel_stack : NULL;
         if (engines->events)
             leave_to_timer(sampler, subject, *due, now);
@@ -390,6 +394,33 @@ static bool is_steady(struct sampler *sampler, const struct family *family, uint
     return sampler->last_busy == now && sampler->last_needed != now && !has_changed &&
            (sampler->wants_waiting ? only_runs(family) : !family->follows_children) &&
            sampler->engines->events->can_wait;
+}
+
+static void let_doze(struct sampler *sampler, struct family *family, uint64_t now)
+{
+    const struct engines *engines = sampler->engines;
+    if (!engines->is_continuous || !engines->events || engines->events->per_cpu ||
+        sampler->wants_waiting)
+        return;
+    VECTOR_EACH (item, &family->subjects) {
+        struct subject *subject = *item;
+        if (subject->doze.is_on)
+            continue;
+        bool is_covered = subject->state != SUBJECT_STARTING && subject->state != SUBJECT_ENDED;
+        VECTOR_EACH (due, &subject->due)
+            is_covered &= (*due)->observation.kind == OBSERVED_NOTHING &&
+                          arming_has_timer(&sampler->events.arming, *due);
+        uint64_t vanished = subject->threads.vanished_time;
+        subject->threads.vanished_time = 0;
+        sampler->slept_through +=
+            subject->doze.has_slept && subject_is_ready(subject) ? vanished : 0;
+        subject->surprises += vanished > 0;
+        uint64_t changes = subject->threads.changes + subject->descriptions + subject->surprises;
+        doze_consider(&subject->doze, &subject->threads, changes, is_covered, sampler->interval,
+                      now);
+    }
+    sampler->missed += sampler->slept_through / sampler->interval;
+    sampler->slept_through %= sampler->interval;
 }
 
 /* The scheduler often wakes us where we last ran, and then each tick is taken from the job. */
@@ -435,6 +466,7 @@ void sampler_observe(struct sampler *sampler, struct family *family, uint64_t no
         }
     }
     waits_explain_queued(family, now, sampler->interval);
+    let_doze(sampler, family, now);
     if (sampler->last_busy == now && sampler->last_needed != now && sampler->interval)
         step_aside(sampler, family, now);
     if (!is_steady(sampler, family, now))

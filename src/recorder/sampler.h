@@ -19,6 +19,7 @@ struct sampler {
     uint64_t last_look, last_needed, last_busy;
     uint64_t steady_since, changes;
     uint64_t aside_due;
+    uint64_t slept_through; /* CPU time that doze.h has cost us, and is not in `missed` yet. */
     struct preempt_engine *preempt; /* Both are set only if JVMs alone are stopped. */
     struct ptrace_engine *ptrace;
     struct event_sampler events; /* In use if the engines have `events`. */

@@ -355,6 +355,12 @@ void subject_look(struct subject *subject, uint64_t now)
     free_departed(subject);
     if (subject->state == SUBJECT_ENDED || (now < subject->look_due && !subject->any_outdated))
         return;
+    subject->doze.is_on &= !subject->any_outdated;
+    if (doze_continues(&subject->doze, &subject->threads, now)) {
+        subject->moved = false;
+        subject->due.count = 0;
+        return;
+    }
     bool first = !subject->threads.all.count;
     uint64_t cpu_time = subject->threads.cpu_time;
     uint64_t changes = subject->threads.changes;

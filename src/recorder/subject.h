@@ -4,6 +4,7 @@
 
 #include "capture/capture.h"
 #include "profile/records.h"
+#include "recorder/doze.h"
 #include "runtime/join.h"
 #include "runtime/jvm/jvm.h"
 #include "runtime/python/thread_names.h"
@@ -110,6 +111,8 @@ struct subject {
     struct subject_limits *limits; /* For waits.h; NULL until a thread has waited for a CPU. */
     uint32_t phase_descriptions;   /* For phases.h: `descriptions` when it last looked. */
     uint64_t children_listed, all_children_due; /* For the family. */
+    uint64_t surprises; /* Rises with each child, and with threads that came and went unseen. */
+    struct doze doze;
 
     const struct subject_setting *setting;
     struct python_threads states;

@@ -186,6 +186,7 @@ static void examine(struct threads *threads, struct thread *thread, uint64_t now
     struct proc_schedstat counters;
     bool counted = thread_read_counters(thread, &counters);
     thread->new_arrivals = thread->new_runtime = 0;
+    thread->is_new = !thread->stat.state;
     thread->moved = !counted || memcmp(&counters, &thread->counters, sizeof counters) != 0;
     if (counted && thread->moved)
         account(threads, thread, counters, now);
@@ -308,6 +309,8 @@ bool threads_look(struct threads *threads, uint64_t now)
     if (full || threads->explained_time < threads->cpu_time) {
         threads_relist(threads, now);
         /* What is still unexplained was used by threads that have ended. */
+        threads->vanished_time +=
+            threads->cpu_time - MIN(threads->explained_time, threads->cpu_time);
         if (threads->explained_time < threads->cpu_time ||
             threads->explained_time > threads->cpu_time + 10 * MILLISECOND)
             threads->explained_time = threads->cpu_time;

@@ -22,6 +22,7 @@ struct thread {
     bool moved;            /* It may have run since the look before. */
     uint64_t new_arrivals; /* How often it was put on a CPU since then. */
     uint64_t new_runtime;  /* And for how long. */
+    bool is_new;           /* That was its first. */
     double cpu_share;      /* Of the time that it could run lately, the part when it did. */
 
     bool watched, gone;
@@ -39,6 +40,7 @@ struct threads {
     struct map by_inner_tid; /* To an index in `all`, plus 1. */
     uint64_t changes;        /* Rises when `all` gains or loses a thread. */
     uint64_t cpu_time;       /* The process's clock at the last look. */
+    uint64_t vanished_time;  /* Used by threads that ended unseen. The owner may clear it. */
     uint64_t steady_since;   /* No thread has been seen to change state or CPU since then. */
 
     uint64_t explained_time; /* Of `cpu_time`: at most what known and dead threads have used. */

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <sched.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -124,7 +125,8 @@ static uint32_t ring_size(const struct event_engine_needs *needs)
     /* It counts against our container's memory, whose CPU limit may be far below its CPUs. */
     cpu_set_t ours;
     int cpus = sched_getaffinity(0, sizeof ours, &ours) == 0 ? CPU_COUNT(&ours) : MOST_CPUS;
-    double wanted = needs->copies_a_second * RING_SECONDS * MIN(MAX(cpus, 2), MOST_CPUS) *
+    cpus = needs->every_cpu ? get_nprocs() : MIN(cpus, MOST_CPUS);
+    double wanted = needs->copies_a_second * RING_SECONDS * MAX(cpus, 2) *
                     (needs->native ? NATIVE_COPY_SIZE : PYTHON_COPY_SIZE);
     uint32_t size = SMALLEST_RING;
     while (size < wanted && size < LARGEST_RING)

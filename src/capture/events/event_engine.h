@@ -46,6 +46,7 @@ struct event_engine_needs {
     double copies_a_second; /* For each CPU. */
     size_t posts;
     bool native, kernel;
+    bool every_cpu; /* All of the machine's may be busy with what we sample. */
 };
 
 struct event_engine {

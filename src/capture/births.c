@@ -26,6 +26,7 @@
 enum {
     OPEN_LIMIT = 512, /* A thread needs one for each CPU, and each new thread a copy of those. */
     CPU_LIMIT = 256,
+    PASS_LIMIT = 8,
     WAITING_LIMIT = 1 << 14,
 };
 
@@ -164,15 +165,24 @@ static bool is_superseded(const birth_events *events, const struct birth_event *
     return false;
 }
 
-static void collect(struct births *births)
+static bool drain_rings(struct births *births, birth_events *events)
 {
-    birth_events events = {0};
+    size_t before = events->count;
     VECTOR_EACH (ring, &births->rings) {
         for (struct perf_record record; perf_ring_peek(&ring->ring, &births->scratch, &record);) {
-            parse(record, &events);
+            parse(record, events);
             perf_ring_release(&ring->ring, &record);
         }
     }
+    return events->count > before;
+}
+
+static void collect(struct births *births)
+{
+    /* What led to an event may have reached another ring just after we had emptied that. */
+    birth_events events = {0};
+    for (int pass = 0; pass < PASS_LIMIT && drain_rings(births, &events); pass++)
+        continue;
     if (events.count)
         qsort(events.items, events.count, sizeof *events.items, compare_times);
     VECTOR_EACH (event, &events) {

@@ -70,12 +70,15 @@ static void correct_subject(const struct family *family, const struct birth_even
 static void write_birth(struct journal *journal, const struct family *family,
                         const struct birth_event *event)
 {
-    /* The journal's own word is the later. */
+    /* The journal's own word is the later, unless a correction waits for a tick that may not come.
+     */
     struct subject *subject = find_subject(family, event->pid);
     if (subject && event->kind == BIRTH_EXIT)
         subject->has_exited = true;
-    if (subject && (event->kind == BIRTH_EXIT || (subject->journal.described_at > event->time &&
-                                                  subject->state != SUBJECT_ENDED)))
+    if (subject &&
+        (event->kind == BIRTH_EXIT || (subject->journal.described_at > event->time &&
+                                       subject->journal.descriptions == subject->descriptions &&
+                                       subject->state != SUBJECT_ENDED)))
         return;
     const struct subject *relative = subject ? subject : find_subject(family, event->parent);
     if ((!relative || !relative->journal.labels) && family->subjects.count)

@@ -14,8 +14,8 @@ FOR_ZSH := share/zsh/site-functions/_sidelight
 FOR_FISH := share/fish/vendor_completions.d/sidelight.fish
 
 .NOTPARALLEL:
-.PHONY: all arm64 demo test test-quick test-unit test-sanitized test-tools venv sanitized \
-	lint format bench screenshot install uninstall clean help
+.PHONY: all arm64 demo test test-quick test-unit test-sanitized test-kubelet test-tools venv \
+	sanitized lint format bench screenshot install uninstall clean help
 
 all: ## Build the static executable, build/sidelight
 	@scripts/packages.sh check build
@@ -43,6 +43,11 @@ test-unit: sanitized ## The C unit tests, under ASan and UBSan
 
 test-sanitized: test-tools sanitized ## The end-to-end tests marked `sanitized`, under ASan and UBSan
 	SIDELIGHT=$(SANITIZED)/sidelight $(PYTEST) --few -m sanitized $(ARGS)
+
+test-kubelet: venv all ## deploy/ and `kubectl sidelight` on a real kubelet, under QEMU; needs root
+	@scripts/packages.sh install rigs
+	@scripts/rigs.sh buildah guest-amd64 kubelet kubernetes
+	build/venv/bin/python -m pytest --kubelet $(ARGS)
 
 test-tools:
 	@scripts/packages.sh install build test consumers rigs

@@ -1,23 +1,27 @@
 #!/bin/bash
 # Prepares what the test rigs need, in the cache. Nothing is installed, and apt's own state is not
 # touched. The tests of a rig that cannot be had are skipped, and say why.
-# Usage: rigs.sh [PART...]   with no part, all of them
+# Usage: rigs.sh [PART...]   with no part, all but kubelet
+#   buildah       builds a container image, with no daemon
 #   guest-amd64   a kernel, its modules and BusyBox, for QEMU
 #   guest-arm64   the same, and a /usr with Python, since the host's programs do not run there
 #   java-arm64    a JVM for that guest
+#   kubelet       a node's programs: conda-forge's kubelet, Debian's containerd and CNI plugins
 #   kubernetes    kube-apiserver, etcd and kubectl, from conda-forge
 #   musl-python   CPython, built against musl
 #   slurm         Slurm and MUNGE, unpacked: installed, they would start daemons at every boot
 # shellcheck source=scripts/common.sh
 . "${BASH_SOURCE[0]%/*}/common.sh"
 
-parts=(guest-amd64 guest-arm64 java-arm64 kubernetes musl-python slurm)
+parts=(buildah guest-amd64 guest-arm64 java-arm64 kubernetes musl-python slurm)
 
 # What the guest needs to reach its root and the tests, each after those that it depends on.
 guest_modules=(virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci
     virtio_console netfs fscache 9pnet 9pnet_virtio 9p overlay)
 # And what a test loads to have a disk.
 disk_modules=(brd crc16 crc32c_generic mbcache jbd2 ext4)
+# And to have a network, and give one to pods.
+network_modules=(failover net_failover virtio_net veth)
 
 # QEMU starts an ELF kernel at once, where unpacking it under emulation takes five seconds.
 unpack_kernel() {
@@ -46,7 +50,7 @@ prepare_guest() {
     dpkg-deb -x busybox-static_*.deb busybox
     dpkg-deb --fsys-tarfile "$image"_*.deb |
         tar -x --wildcards '*/boot/*' '*/virtio*.ko*' '*/kernel/fs/*' '*/kernel/net/9p/*' \
-            '*/kernel/lib/*' '*/kernel/crypto/*' '*/drivers/block/*'
+            '*/kernel/lib/*' '*/kernel/crypto/*' '*/drivers/block/*' '*failover.ko*' '*/veth.ko*'
 
     find busybox -path '*/bin/busybox' -exec cp {} "$result" \;
     cp boot/config-* "$result/config"
@@ -55,6 +59,7 @@ prepare_guest() {
     fi
     copy_modules "$result/modules" "${guest_modules[@]}"
     copy_modules "$result/disk-modules" "${disk_modules[@]}"
+    copy_modules "$result/network-modules" "${network_modules[@]}"
     [ "$architecture" = amd64 ] || prepare_guest_programs "$result"
 }
 
@@ -163,6 +168,32 @@ prepare_kubernetes() {
     mv packages/bin/{kube-apiserver,kubectl,etcd} "$result"
 }
 
+# Installed, it would bring iptables and newer login programs with it.
+prepare_buildah() {
+    local result=$1 libraries
+    use_private_lists "$(dpkg --print-architecture)"
+    apt-get "${apt[@]}" download buildah
+    dpkg-deb -x buildah_*.deb program
+    mapfile -t libraries < <(dpkg-deb --field buildah_*.deb Depends | grep -oP '\blib(?!c6)[^ ,]+')
+    unpack_with_dependencies "$PWD" "${libraries[@]}"
+    mkdir "$result/lib"
+    cp -a usr/lib/*/lib{assuan,devmapper,gpg-error,gpgme,seccomp,udev}.so* "$result/lib"
+    mv program/usr/bin/buildah "$result"
+}
+
+# Unpacked, since installing containerd would start it on the host.
+prepare_kubelet() {
+    local result=$1 package
+    install_from_conda_forge kubelet "$PWD/packages" bin/kubelet --no-deps kubernetes-node=1.34
+    use_private_lists amd64
+    apt-get "${apt[@]}" download containerd containernetworking-plugins
+    for package in *.deb; do
+        dpkg-deb -x "$package" root
+    done
+    mv packages/bin/kubelet root/usr/bin/{containerd,containerd-shim-runc-v2,ctr} \
+        root/usr/lib/cni/{host-local,loopback,ptp} "$result"
+}
+
 # Runs in a scratch folder. The result appears under its name only when it is whole.
 prepare() {
     local part=$1 scratch=$cache/rigs/$1.partial
@@ -170,8 +201,10 @@ prepare() {
     mkdir -p "$scratch/result"
     cd "$scratch"
     case $part in
+    buildah) prepare_buildah "$scratch/result" ;;
     guest-*) prepare_guest "${part#guest-}" "$scratch/result" ;;
     java-arm64) prepare_java_arm64 "$scratch/result" ;;
+    kubelet) prepare_kubelet "$scratch/result" ;;
     kubernetes) prepare_kubernetes "$scratch/result" ;;
     musl-python) prepare_musl_python "$scratch/result" ;;
     slurm) prepare_slurm "$scratch/result" ;;
@@ -181,12 +214,13 @@ prepare() {
 }
 
 for part in "$@"; do
-    [[ " ${parts[*]} " == *" $part "* ]] || fail "there is no part \"$part\"; use ${parts[*]}"
+    [[ " ${parts[*]} kubelet " == *" $part "* ]] ||
+        fail "there is no part \"$part\"; use ${parts[*]} kubelet"
 done
 [ $# -gt 0 ] || set -- "${parts[@]}"
 
 lock rigs
-[ -d "$cache/rigs/guest-amd64/disk-modules" ] || rm -rf "$cache/rigs/guest-amd64"
+[ -d "$cache/rigs/guest-amd64/network-modules" ] || rm -rf "$cache/rigs/guest-amd64"
 for part in "$@"; do
     [ ! -d "$cache/rigs/$part" ] || continue
     say "Preparing $part in $cache/rigs"

@@ -15,6 +15,7 @@ from interpreters import ROOT
 IN_CI = os.environ.get("CI") == "true"
 SLOW_FIXTURES = {
     "arm64",
+    "built_image",
     "chromium",
     "flyte_programs",
     "java",
@@ -35,9 +36,11 @@ pytest_plugins = [
     "rigs.containers",
     "rigs.guest",
     "rigs.arm64",
+    "rigs.image",
     "rigs.jdks",
     "rigs.limited",
     "rigs.flyte",
+    "rigs.kubelet",
     "rigs.kubernetes",
     "rigs.musl",
     "rigs.slurm",
@@ -60,6 +63,11 @@ def pytest_addoption(parser):
     )
     parser.addoption(
         "--part", choices=["parallel", "serial"], help="the tests marked parallel, or the others"
+    )
+    parser.addoption(
+        "--kubelet",
+        action="store_true",
+        help="only the tests on a kubelet, which are else left out",
     )
     parser.addoption(
         "--python",
@@ -130,6 +138,8 @@ def part_of(item):
 def is_wanted(item, config):
     fixtures = set(item.fixturenames)
     if config.getoption("--part") not in (None, part_of(item)):
+        return False
+    if config.getoption("--kubelet") != ("kubelet" in fixtures):
         return False
     if config.getoption("--quick") and (
         fixtures & SLOW_FIXTURES or item.get_closest_marker("packaging")

@@ -154,12 +154,12 @@ class Sidecar:
     def start(self, *arguments):
         return self.node.start(*self.prepare(arguments), stderr=subprocess.PIPE)
 
-    def await_recording(self, recorder, condition):
-        """Waits until what that container has written to /out/job.slr meets the condition."""
+    def await_recording(self, recorder, condition, name="job.slr"):
+        """Waits until what that container has written to /out/NAME meets the condition."""
 
         def met():
             assert recorder.poll() is None, recorder.stderr.read()
-            return condition(recorded_so_far(self.out / "job.slr"))
+            return condition(recorded_so_far(self.out / name))
 
         wait_for(met, "samples")
 

@@ -1,4 +1,4 @@
-"""The `built_image` fixture: deploy/Dockerfile, built by buildah in namespaces that have no network."""
+"""The `built_image` fixture: deploy/Dockerfile, built by buildah with no network."""
 
 import json
 import os

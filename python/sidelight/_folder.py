@@ -5,16 +5,34 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shutil
+import stat
 import subprocess
 import time
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, BinaryIO, Sequence
 
 from sidelight import executable
 from sidelight._messages import ProfilingError
 
 PATIENCE = 120.0  # Seconds, for a report to be written.
 RUN_VARIABLE = "SIDELIGHT_RUN_DIR"
+
+
+def _open_written(path: Path) -> BinaryIO:
+    """The job may have put a pipe in its place, or a link to what only we may read."""
+    file = os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb")
+    status = os.fstat(file.fileno())
+    if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+        file.close()
+        raise ProfilingError(f"{path} is not the file that was written there")
+    return file
+
+
+def copy_written(source: Path, destination: Path) -> None:
+    """Copy one of a folder's files to a place that the job cannot reach."""
+    with _open_written(source) as file, destination.open("xb") as copy:
+        shutil.copyfileobj(file, copy)
 
 
 class Folder:
@@ -30,7 +48,14 @@ class Folder:
 
     def read_summary(self) -> dict[str, Any]:
         """The one that the recorder wrote."""
-        return dict(json.loads(self.summary.read_bytes()))
+        with _open_written(self.summary) as file:
+            return dict(json.load(file))
+
+    def leave_outcome(self, word: bytes) -> None:
+        """Say how the code has ended, in a new file: others may have put a link in its place."""
+        self.outcome.unlink(missing_ok=True)
+        with self.outcome.open("xb") as file:
+            file.write(word)
 
     def render(self, destination: Path, arguments: Sequence[str] = ()) -> None:
         """Run `sidelight report` on what has been recorded so far."""

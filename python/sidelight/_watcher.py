@@ -120,7 +120,7 @@ class Watcher:
                 self._stop_allocations()
             is_well = raised is None or (isinstance(raised, SystemExit) and not raised.code)
             with contextlib.suppress(OSError):
-                self.folder.outcome.write_bytes(b"returned" if is_well else b"raised")
+                self.folder.leave_outcome(b"returned" if is_well else b"raised")
             self._process.terminate()
             try:
                 self._process.wait(PATIENCE)

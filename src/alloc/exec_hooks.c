@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <spawn.h>
+#include <sys/stat.h>
 
 #include "alloc/hooks.h"
 #include "alloc/ring.h"
@@ -28,6 +29,7 @@ static __typeof__(execve) *real_execve, *real_execvpe;
 static __typeof__(execv) *real_execv, *real_execvp;
 static __typeof__(fexecve) *real_fexecve;
 static __typeof__(posix_spawn) *real_posix_spawn, *real_posix_spawnp;
+static struct stat loaded_library;
 
 static const char *value_of(const char *entry, const char *prefix)
 {
@@ -54,6 +56,29 @@ void exec_hide_variables(void)
     }
     while (*kept)
         *kept++ = NULL;
+}
+
+/* The C library's own has had several names. */
+static bool look_at_library(struct stat *status)
+{
+    return syscall(SYS_newfstatat, AT_FDCWD, hooks_library_path, status, 0L) == 0;
+}
+
+void exec_note_library(void)
+{
+    if (!loaded_library.st_mode)
+        look_at_library(&loaded_library);
+}
+
+/* If a cleaner has removed it, what has its path now may be another user's. Nobody can set this
+ * time. */
+static bool library_is_there(void)
+{
+    struct stat status;
+    return look_at_library(&status) && status.st_ino == loaded_library.st_ino &&
+           status.st_ctim.tv_sec == loaded_library.st_ctim.tv_sec &&
+           status.st_ctim.tv_nsec == loaded_library.st_ctim.tv_nsec &&
+           access(hooks_library_path, R_OK) == 0;
 }
 
 static bool is_for_another_machine(const char *path)
@@ -131,7 +156,7 @@ static int make_call(const struct call *call)
     int number = errno;
     struct survey survey = survey_of(call->environment);
     bool has_library = survey.preload && strstr(survey.preload, ALLOC_LIBRARY_PREFIX);
-    bool can_load = access(hooks_library_path, R_OK) == 0 && !is_for_another_machine(call->path);
+    bool can_load = library_is_there() && !is_for_another_machine(call->path);
     bool is_wanted = can_load && tracker_is_on() && ring_has_recorder();
     errno = number;
     /* Variables that are both there may be those of a recorder inside the job. */

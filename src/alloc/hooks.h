@@ -40,6 +40,9 @@ extern struct image hooks_loader;
 /* Takes from the environment what a parent has put back there for us. */
 void exec_hide_variables(void);
 
+/* Remembers the file at hooks_library_path, so that new programs are given no other. */
+void exec_note_library(void);
+
 /* Points the calls of every library at the hooks that need it, now and after each dlopen. */
 void patch_apply(void);
 void patch_revert(void);

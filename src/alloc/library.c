@@ -76,6 +76,7 @@ int sidelight_alloc_start(const char *folder)
     Dl_info self = {0};
     if (dladdr(find_real, &self) && self.dli_fname)
         hooks_library_path = self.dli_fname;
+    exec_note_library();
     hooks_resolve();
     find_other_allocator();
     find_loader();

@@ -50,6 +50,15 @@ bool file_load(int directory, const char *path, size_t limit, struct buffer *con
     return true;
 }
 
+DIR *file_list(int folder)
+{
+    int descriptor = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = descriptor >= 0 ? fdopendir(descriptor) : NULL;
+    if (!listing)
+        scope_close(&descriptor);
+    return listing;
+}
+
 int file_reopen_regular(int located)
 {
     SCOPED_CLOSE int owned = located;

@@ -6,6 +6,7 @@ sources += files(
   'futex.c',
   'heap.c',
   'map.c',
+  'place.c',
   'reader.c',
   'scope.c',
   'text.c',

@@ -9,6 +9,7 @@
 
 #include "base/heap.h"
 #include "base/scope.h"
+#include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/bystander.h"
 #include "cli/message.h"
@@ -31,6 +32,9 @@ const struct option_spec option_termination_log = {
 const struct option_spec option_title = {"title", 0, "TEXT",
                                          "Head the reports with this, not the command line", NULL};
 
+#define RECORDING_NAME "profile.slr"
+#define VERDICT_NAME "verdict.txt"
+
 /* The summary comes last, so whoever waits for it finds the rest there too. */
 static const struct {
     const char *name;
@@ -40,7 +44,7 @@ static const struct {
 bool job_folder_parse(struct job_folder *folder, const struct arguments *arguments,
                       struct error *error)
 {
-    *folder = (struct job_folder){0};
+    *folder = (struct job_folder){.descriptor = -1};
     if (!sampling_parse(&folder->sampling, arguments, error) ||
         !alloc_options_parse(&folder->alloc, &folder->sampling.recorder, arguments, error))
         return false;
@@ -65,7 +69,7 @@ bool job_folder_parse(struct job_folder *folder, const struct arguments *argumen
     const char *log = arguments_value(arguments, &option_termination_log);
     if (!log && access(TERMINATION_LOG_DEFAULT, W_OK) == 0)
         log = TERMINATION_LOG_DEFAULT;
-    options->termination_log = log && *log ? log : NULL;
+    options->termination_log.path = log && *log ? log : NULL;
     options->keeps_source = !arguments_count(arguments, &option_no_source);
     return true;
 }
@@ -76,9 +80,12 @@ void job_folder_deinit(struct job_folder *folder)
     alloc_folder_deinit(&folder->alloc.folder);
     free(folder->path);
     free(folder->recording_path);
-    free(folder->verdict_path);
-    if (!folder->is_stuck)
-        recording_file_destroy(&folder->recording);
+    if (folder->is_stuck)
+        return;
+    recording_file_destroy(&folder->recording);
+    scope_close(&folder->descriptor);
+    place_deinit(&folder->log);
+    free(folder->real_path);
 }
 
 bool job_folder_check(const struct job_folder *folder, struct error *error)
@@ -113,20 +120,40 @@ static bool make_default_folder(struct job_folder *folder, struct error *error)
     return true;
 }
 
+static void remove_if_new(const struct job_folder *folder)
+{
+    struct error ignored;
+    SCOPED(place_deinit) struct place place = {0};
+    if (folder->is_new && folder->real_path && place_find(&place, folder->real_path, &ignored))
+        unlinkat(place.folder, place.name, AT_REMOVEDIR);
+}
+
+/* Before a launched job can put anything in its way. A failure shows when it is written. */
+static void find_termination_log(struct job_folder *folder)
+{
+    struct termination_log *log = &folder->sampling.recorder.termination_log;
+    struct error ignored;
+    if (log->path && place_find(&folder->log, log->path, &ignored))
+        log->place = &folder->log;
+}
+
 bool job_folder_create(struct job_folder *folder, struct error *error)
 {
     if (folder->pattern) {
         folder->path = output_name_expand(folder->pattern, &folder->sampling);
         folder->is_new = access(folder->path, F_OK) != 0;
     }
-    if (!(folder->pattern ? output_make_folder(folder->path, error)
-                          : make_default_folder(folder, error)))
+    if (!folder->pattern && !make_default_folder(folder, error))
         return false;
-    folder->recording_path = heap_format("%s/profile.slr", folder->path);
-    folder->recording = recording_file_create(folder->recording_path, folder->max_size, error);
+    folder->descriptor = output_open_folder(folder->path, error);
+    if (folder->descriptor < 0)
+        return false;
+    folder->real_path = realpath(folder->path, NULL);
+    folder->recording_path = heap_format("%s/" RECORDING_NAME, folder->path);
+    folder->recording = recording_file_create(&(struct place){folder->descriptor, RECORDING_NAME},
+                                              folder->recording_path, folder->max_size, error);
     if (!folder->recording) {
-        if (folder->is_new)
-            rmdir(folder->path);
+        remove_if_new(folder);
         return false;
     }
     if (recording_file_takes_memory(folder->recording))
@@ -135,26 +162,59 @@ bool job_folder_create(struct job_folder *folder, struct error *error)
             "memory; choose a disk with -o%s",
             folder->path, folder->max_size ? "" : ", or bound it with --max-size");
     /* Reports of an earlier run would pass for this one's, should we be killed. */
-    for (size_t i = 0; i < ARRAY_LENGTH(reports); i++) {
-        SCOPED_FREE char *path = heap_format("%s/%s", folder->path, reports[i].name);
-        unlink(path);
-    }
-    folder->verdict_path = heap_format("%s/verdict.txt", folder->path);
-    unlink(folder->verdict_path);
+    for (size_t i = 0; i < ARRAY_LENGTH(reports); i++)
+        unlinkat(folder->descriptor, reports[i].name, 0);
+    unlinkat(folder->descriptor, VERDICT_NAME, 0);
+    find_termination_log(folder);
     return true;
+}
+
+int job_folder_open(const struct job_folder *folder)
+{
+    struct stat status;
+    struct error ignored;
+    bool is_gone = fstat(folder->descriptor, &status) != 0 || !status.st_nlink;
+    int successor = is_gone && folder->real_path
+                        ? place_open_folder(folder->real_path, PLACE_WITHOUT_LINKS, &ignored)
+                        : -1;
+    return successor >= 0 ? successor : fcntl(folder->descriptor, F_DUPFD_CLOEXEC, 0);
+}
+
+static bool open_file(const struct job_folder *folder, const char *name, struct output *output,
+                      struct error *error)
+{
+    SCOPED_CLOSE int descriptor = job_folder_open(folder);
+    return output_open_in(output, descriptor, folder->path, name, error);
 }
 
 void job_folder_remove(const struct job_folder *folder)
 {
-    unlink(folder->recording_path);
-    if (folder->is_new)
-        rmdir(folder->path);
+    /* Another run may have moved ours aside, and taken its name. */
+    struct stat ours;
+    struct stat named;
+    if (fstat(*recording_file_descriptor(folder->recording), &ours) == 0 &&
+        fstatat(folder->descriptor, RECORDING_NAME, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+        named.st_ino == ours.st_ino)
+        unlinkat(folder->descriptor, RECORDING_NAME, 0);
+    remove_if_new(folder);
+}
+
+static bool keep_verdict(const void *folder, const char *verdict)
+{
+    struct error ignored; /* The verdict has been printed, and is in the recording. */
+    SCOPED(output_deinit) struct output output = {0};
+    if (!open_file(folder, VERDICT_NAME, &output, &ignored))
+        return false;
+    fprintf(output.stream, "%s%s", verdict, text_ends_with(verdict, "\n") ? "" : "\n");
+    return output_commit(&output, &ignored);
 }
 
 bool job_folder_start(const struct job_folder *folder, struct session *session, struct error *error)
 {
     bystander_avoid_oom_killer();
-    session->verdict_path = folder->verdict_path;
+    session->keep_verdict = keep_verdict;
+    session->verdict_keeper = folder;
+    session->recorder.options.termination_log = folder->sampling.recorder.termination_log;
     return session_start_into(session, recording_file_destination(folder->recording),
                               folder->recording_path, error);
 }
@@ -166,11 +226,10 @@ bool job_folder_report(const struct job_folder *folder, struct error *error)
         return false;
     struct render_totals totals = {0};
     for (size_t i = 0; i < ARRAY_LENGTH(reports); i++) {
-        SCOPED_FREE char *path = heap_format("%s/%s", folder->path, reports[i].name);
         SCOPED(output_deinit) struct output output = {0};
         struct render_request request = {
             reports[i].format, {.view = VIEW_CPU}, .expects_tear = true};
-        if (!output_open(&output, path, error) ||
+        if (!open_file(folder, reports[i].name, &output, error) ||
             !render_recording(recording, folder->recording_path, &request, &output, &totals, error))
             return false;
     }
@@ -222,7 +281,8 @@ static bool tell_inferred_kill(const struct job_folder *folder, struct error *er
     verdict_add(&text, last, true);
     buffer_add_byte(&text, '\n');
     verdict_add_details(&text, last);
-    session_tell_verdict(buffer_string(&text), folder->verdict_path);
+    session_print_verdict(buffer_string(&text));
+    keep_verdict(folder, buffer_string(&text));
     return true;
 }
 

@@ -24,9 +24,11 @@ struct job_folder {
 
     /* Set by job_folder_create. */
     char *path;
+    char *real_path; /* Absolute and without links, or NULL. */
+    int descriptor;  /* The job may rename the folder, so all goes through this. */
     bool is_new;
     char *recording_path;
-    char *verdict_path;
+    struct place log; /* Of the termination log, if its folder is there. */
     struct recording_file *recording;
     bool is_stuck; /* A thread that we cannot end may still use the recording. */
 };
@@ -41,6 +43,10 @@ MUST_CHECK bool job_folder_check(const struct job_folder *folder, struct error *
 
 /* After sampling_find: makes the folder and an empty recording. */
 MUST_CHECK bool job_folder_create(struct job_folder *folder, struct error *error);
+
+/* The folder for the caller to close: the one that we made, or its successor if the job removed it.
+ */
+int job_folder_open(const struct job_folder *folder);
 
 /* Undoes that, for a job that never began. */
 void job_folder_remove(const struct job_folder *folder);

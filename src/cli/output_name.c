@@ -1,17 +1,13 @@
 #include "cli/output_name.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/heap.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "cli/message.h"
 #include "cli/output.h"
 #include "target/secrets.h"
 
@@ -105,68 +101,4 @@ bool output_name_check_folder(const char *pattern, struct error *error)
     SCOPED_FREE char *folder = heap_format("%.*s.", (int)(name - pattern), pattern);
     return strcmp(pattern, "-") == 0 || strchr(folder, '%') || access(pattern, W_OK) == 0 ||
            access(folder, W_OK) == 0 || output_error(error, errno, pattern);
-}
-
-static bool move_aside(const char *path)
-{
-    for (int number = 1; number < INT_MAX; number++) {
-        SCOPED_FREE char *aside = heap_format("%s.%d", path, number);
-        struct stat status;
-        if (lstat(aside, &status) == 0)
-            continue;
-        if (rename(path, aside) != 0)
-            return false;
-        message_print("kept the earlier recording as %s", aside);
-        return true;
-    }
-    return false;
-}
-
-static int begin(int descriptor, const void *beginning, size_t length)
-{
-    if (descriptor >= 0 && !file_write(descriptor, beginning, length))
-        scope_close(&descriptor);
-    return descriptor;
-}
-
-static int create_begun(const char *path, const void *beginning, size_t length)
-{
-    SCOPED_FREE char *folder = heap_format("%.*s.", (int)(text_base_name(path) - path), path);
-    int descriptor =
-        length ? begin(open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666), beginning, length) : -1;
-    SCOPED_FREE char *self = heap_format("/proc/self/fd/%d", descriptor);
-    if (descriptor >= 0 && linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0)
-        return descriptor;
-    scope_close(&descriptor);
-    descriptor = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor < 0 || begin(descriptor, beginning, length) >= 0)
-        return descriptor;
-    int number = errno;
-    unlink(path);
-    errno = number;
-    return -1;
-}
-
-static int create_recording(const char *path, const void *beginning, size_t length)
-{
-    if (strcmp(path, "-") == 0)
-        return begin(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0), beginning, length);
-    struct stat status;
-    bool exists = lstat(path, &status) == 0;
-    if (exists && (text_starts_with(path, "/dev/fd/") || text_starts_with(path, "/dev/std") ||
-                   !(S_ISREG(status.st_mode) || S_ISLNK(status.st_mode))))
-        return begin(open(path, O_WRONLY | O_APPEND | O_CLOEXEC), beginning, length);
-    /* An empty one, such as mktemp makes, holds nothing to keep. */
-    if (exists && !(status.st_size ? move_aside(path) : unlink(path) == 0))
-        return -1;
-    return create_begun(path, beginning, length);
-}
-
-int output_create_recording(const char *path, const void *beginning, size_t length,
-                            struct error *error)
-{
-    int descriptor = create_recording(path, beginning, length);
-    if (descriptor < 0)
-        output_error(error, errno, path);
-    return descriptor;
 }

@@ -14,9 +14,7 @@
 #include "base/file.h"
 #include "base/heap.h"
 #include "base/scope.h"
-#include "base/text.h"
 #include "cli/output.h"
-#include "cli/output_name.h"
 #include "profile/digest.h"
 #include "profile/slr_format.h"
 #include "profile/slr_lock.h"
@@ -37,7 +35,7 @@ typedef VECTOR(uint64_t) offset_list;
 struct recording_file {
     char *path;
     int descriptor; /* It keeps its number when another file takes over. */
-    int folder;
+    struct place place;
     uint64_t limit;
 
     /* The writer's own. */
@@ -64,20 +62,20 @@ struct compaction {
     uint64_t digest_end, copied_until;
 };
 
-struct recording_file *recording_file_create(const char *path, uint64_t limit, struct error *error)
+struct recording_file *recording_file_create(const struct place *place, const char *path,
+                                             uint64_t limit, struct error *error)
 {
-    int descriptor = output_create_recording(path, SLR_HEADER, SLR_HEADER_SIZE, error);
-    if (descriptor < 0)
+    int descriptor = output_create_recording_at(place, path, SLR_HEADER, SLR_HEADER_SIZE);
+    if (descriptor < 0) {
+        output_error(error, errno, path);
         return NULL;
-    slr_lock(descriptor);
-    struct stat status;
-    SCOPED_FREE char *folder = heap_format("%.*s.", (int)(text_base_name(path) - path), path);
+    }
     struct recording_file *file = heap_allocate(1, sizeof *file);
     *file = (struct recording_file){
         .path = heap_copy_string(path),
         .descriptor = descriptor,
-        .folder = limit ? open(folder, O_PATH | O_CLOEXEC) : -1,
-        .limit = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) ? limit : 0,
+        .place = place_in(place->folder, place->name),
+        .limit = limit,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
         .size = SLR_HEADER_SIZE,
@@ -92,7 +90,7 @@ void recording_file_destroy(struct recording_file **pointer)
     if (!file)
         return;
     scope_close(&file->descriptor);
-    scope_close(&file->folder);
+    place_deinit(&file->place);
     VECTOR_DEINIT(&file->segments);
     free(file->path);
     free(file);
@@ -109,7 +107,7 @@ int recording_file_read(const struct recording_file *file, struct error *error)
     SCOPED_FREE char *self = heap_format("/proc/self/fd/%d", file->descriptor);
     int descriptor = open(self, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
-        descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
+        descriptor = place_open_regular(&file->place, O_RDONLY);
     if (descriptor < 0)
         error_set_errno(error, errno, "cannot read %s", file->path);
     return descriptor;
@@ -129,26 +127,28 @@ uint64_t recording_file_peak(const struct recording_file *file)
     return file->peak;
 }
 
-/* Its folder may have been renamed, or another run may have moved it aside and taken its name. */
-static char *find_current_path(const struct recording_file *file)
+/* Another run may have moved it aside and taken its name. NULL if it has none in its folder. */
+static char *find_current_name(const struct recording_file *file)
 {
-    SCOPED_FREE char *folder = heap_format("/proc/thread-self/fd/%d", file->folder);
+    const struct place *place = &file->place;
     struct stat ours;
-    DIR *entries = fstat(file->descriptor, &ours) == 0 ? opendir(folder) : NULL;
+    if (fstat(file->descriptor, &ours) != 0)
+        return NULL;
+    DIR *entries = file_list(place->folder);
     if (!entries)
-        return heap_copy_string(file->path);
-    char *path = NULL;
+        return heap_copy_string(place->name);
+    char *name = NULL;
     for (struct dirent *entry; (entry = readdir(entries));) {
         struct stat found;
-        if (fstatat(file->folder, entry->d_name, &found, AT_SYMLINK_NOFOLLOW) != 0 ||
+        if (fstatat(place->folder, entry->d_name, &found, AT_SYMLINK_NOFOLLOW) != 0 ||
             found.st_ino != ours.st_ino || found.st_dev != ours.st_dev ||
-            (path && strcmp(entry->d_name, text_base_name(file->path)) != 0))
+            (name && strcmp(entry->d_name, place->name) != 0))
             continue;
-        free(path);
-        path = heap_format("%s/%s", folder, entry->d_name);
+        free(name);
+        name = heap_copy_string(entry->d_name);
     }
     closedir(entries);
-    return path;
+    return name;
 }
 
 static uint64_t digest_budget(const struct recording_file *file)
@@ -247,10 +247,14 @@ static bool take_over(struct compaction *compaction, struct error *error)
     if (!copied)
         return false;
 
-    free(compaction->output.path);
-    compaction->output.path = find_current_path(file);
+    char *name = find_current_name(file);
+    if (name) {
+        free(compaction->output.place.name);
+        compaction->output.place.name = name;
+    }
+    compaction->output.supersedes = true;
     error->number = ENOENT;
-    bool renamed = compaction->output.path && output_commit(&compaction->output, error);
+    bool renamed = name && output_commit(&compaction->output, error);
     pthread_mutex_lock(&file->mutex);
     if (renamed)
         switch_files(compaction);
@@ -263,10 +267,10 @@ static bool take_over(struct compaction *compaction, struct error *error)
 static bool compact(struct compaction *compaction, struct error *error)
 {
     struct recording_file *file = compaction->file;
-    SCOPED_FREE char *path = find_current_path(file);
+    SCOPED_FREE char *name = find_current_name(file);
     error->number = ENOENT;
-    if (!path || (compaction->source = recording_file_read(file, error)) < 0 ||
-        !output_open(&compaction->output, path, error))
+    if (!name || (compaction->source = recording_file_read(file, error)) < 0 ||
+        !output_open_in(&compaction->output, file->place.folder, ".", name, error))
         return false;
     compaction->descriptor = fcntl(fileno(compaction->output.stream), F_DUPFD_CLOEXEC, 3);
     error->number = errno;

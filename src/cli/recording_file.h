@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/place.h"
 #include "profile/slr_writer.h"
 
 #define SMALLEST_MAX_SIZE (64 * KIB)
@@ -15,9 +16,11 @@ struct recording_file;
 
 /*
  * Creates it, locked and with its header, and keeps an earlier one under another name. A `limit`
- * of 0 is none. No thread is started until blocks are written, so the caller may fork.
+ * of 0 is none. No thread is started until blocks are written, so the caller may fork. `path` is
+ * for messages.
  */
-struct recording_file *recording_file_create(const char *path, uint64_t limit, struct error *error);
+struct recording_file *recording_file_create(const struct place *place, const char *path,
+                                             uint64_t limit, struct error *error);
 
 /* If blocks were written, call recording_file_finish first. */
 void recording_file_destroy(struct recording_file **pointer);

@@ -99,9 +99,8 @@ static int run_run(const struct arguments *arguments)
     }
     if (!prepare(&folder))
         return launch_unprofiled(program);
-    SCOPED_FREE char *whole_path = realpath(folder.path, NULL);
-    if (whole_path)
-        setenv(FOLDER_VARIABLE, whole_path, true);
+    if (folder.real_path)
+        setenv(FOLDER_VARIABLE, folder.real_path, true);
     struct launch_options options = {.program = program,
                                      .captured_output = -1,
                                      .recording = recording_file_descriptor(folder.recording),

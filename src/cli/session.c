@@ -11,10 +11,7 @@
 #include "base/clock.h"
 #include "base/heap.h"
 #include "base/scope.h"
-#include "base/text.h"
 #include "cli/message.h"
-#include "cli/output.h"
-#include "profile/slr_lock.h"
 #include "target/exit_watch.h"
 #include "target/sight.h"
 
@@ -130,31 +127,21 @@ static void end_file_segment(void *writer)
     slr_writer_end_segment(writer);
 }
 
-static bool keep_verdict(const char *path, const char *verdict)
-{
-    struct error ignored; /* The verdict has been printed, and is in the recording. */
-    SCOPED(output_deinit) struct output output = {0};
-    if (!output_open(&output, path, &ignored))
-        return false;
-    fprintf(output.stream, "%s%s", verdict, text_ends_with(verdict, "\n") ? "" : "\n");
-    return output_commit(&output, &ignored);
-}
-
-void session_tell_verdict(const char *verdict, const char *path)
+void session_print_verdict(const char *verdict)
 {
     for (const char *line = verdict; *line; line += *line == '\n') {
         int length = (int)strcspn(line, "\n");
         message_offer("%.*s", length, line);
         line += length;
     }
-    if (path)
-        keep_verdict(path, verdict);
 }
 
 static void tell_verdict(void *context, const char *verdict)
 {
     const struct session *session = context;
-    session_tell_verdict(verdict, session->verdict_path);
+    session_print_verdict(verdict);
+    if (session->keep_verdict)
+        session->keep_verdict(session->verdict_keeper, verdict);
 }
 
 /* Whoever has been told that the job runs unprofiled needs no second warning. */
@@ -198,9 +185,6 @@ bool session_start_file(struct session *session, int descriptor, const char *nam
     session->writer = slr_writer_create(descriptor, name, &session->recorder.tables, error);
     if (!session->writer)
         return error_advise(error, "free some space, or choose another path with -o");
-    /* One that we may only write is another program's, which would keep the lock after us. */
-    if ((fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_RDWR && strcmp(name, "-") != 0)
-        slr_lock(descriptor);
     return start_writer(session, error);
 }
 

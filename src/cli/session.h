@@ -14,7 +14,9 @@ struct session {
     struct recorder recorder;
     const struct launch *launch; /* NULL if we attached. */
     struct slr_writer *writer;
-    const char *verdict_path; /* If set before the start, each verdict replaces this file. */
+    /* If set before the start, it is given each verdict, on the sampling thread. */
+    bool (*keep_verdict)(const void *keeper, const char *verdict);
+    const void *verdict_keeper;
     /* If set before the start, a failure to write is a warning, and verdicts go on coming. */
     bool outlasts_disk;
     atomic_bool has_lost_disk;
@@ -62,8 +64,8 @@ MUST_CHECK bool session_start_into(struct session *session, struct slr_destinati
 /* `input` is a descriptor to wait for as well, or -1. It may time out early. */
 enum session_event session_wait(struct session *session, uint64_t timeout, int input, int *signal);
 
-/* Prints its lines, and replaces the file at `path` with them unless that is NULL. */
-void session_tell_verdict(const char *verdict, const char *path);
+/* Prints its lines as messages. */
+void session_print_verdict(const char *verdict);
 
 /* Whether users send this signal to end a program. */
 bool session_is_farewell(int signal);

@@ -134,13 +134,15 @@ static void follow_targets(struct watch *watch)
 static const char *take_code_outcome(const struct watch *watch)
 {
     static const char *const kinds[] = {"returned", "raised"};
-    SCOPED_FREE char *path = heap_format("%s/.outcome", watch->folder.path);
-    SCOPED(buffer_deinit) struct buffer word = {0};
-    if (!file_load(AT_FDCWD, path, 16, &word))
+    SCOPED_CLOSE int folder = job_folder_open(&watch->folder);
+    const struct place place = {folder, ".outcome"};
+    SCOPED_CLOSE int file = place_open_regular(&place, O_RDONLY);
+    char word[16] = "";
+    if (file < 0 || file_read(file, word, sizeof word - 1) < 0)
         return NULL;
     for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++) {
-        if (strcmp(buffer_string(&word), kinds[i]) == 0) {
-            unlink(path);
+        if (strcmp(word, kinds[i]) == 0) {
+            unlinkat(folder, place.name, 0);
             return kinds[i];
         }
     }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -36,13 +37,35 @@ static bool fail(const struct termination_log *log, struct error *error)
     return error_advise(error, "give another path with --termination-log");
 }
 
+/* It is written in place, so it must not be another name for some other file. */
+static int open_at(const struct place *place)
+{
+    int file = place_open_regular(place, O_RDWR);
+    if (file < 0 && errno == ENOENT)
+        return openat(place->folder, place->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    /* The count is of use only from a moment at which our name was among them. */
+    struct stat opened;
+    struct stat named;
+    if (file >= 0 && (fstat(file, &opened) != 0 ||
+                      fstatat(place->folder, place->name, &named, AT_SYMLINK_NOFOLLOW) != 0 ||
+                      named.st_ino != opened.st_ino || MAX(opened.st_nlink, named.st_nlink) > 1)) {
+        scope_close(&file);
+        errno = EMLINK;
+    }
+    return file;
+}
+
 /* The file is a mount point, so it cannot be replaced; and we may die between any two calls. */
 bool termination_log_write(struct termination_log *log, const char *text, struct error *error)
 {
     if (!*text && !log->ours.length)
         return true;
-    SCOPED_CLOSE int file =
-        open(log->path, O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0666);
+    SCOPED(place_deinit) struct place found = {0};
+    if (!log->place && !place_find(&found, log->path, error)) {
+        errno = error->number ? error->number : ELOOP;
+        return fail(log, error);
+    }
+    SCOPED_CLOSE int file = open_at(log->place ? log->place : &found);
     char contents[SIZE_LIMIT + 1];
     ssize_t got = file < 0 ? -1 : pread(file, contents, sizeof contents, 0);
     if (got < 0)

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/error.h"
+#include "base/place.h"
 
 #define TERMINATION_LOG_DEFAULT "/dev/termination-log"
 
-/* Set `path`, which is borrowed; zero the rest. */
+/* Set `path` and perhaps `place`, which are borrowed; zero the rest. */
 struct termination_log {
     const char *path;
-    struct buffer ours; /* What we wrote last. */
+    const struct place *place; /* Where the path led at the start, or NULL to look each time. */
+    struct buffer ours;        /* What we wrote last. */
 };
 
 void termination_log_deinit(struct termination_log *log);

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/futex.h"
 #include "base/heap.h"
 #include "base/scope.h"
@@ -53,7 +54,7 @@ void allocations_init(struct allocations *allocations, struct allocation_wishes 
     allocations->setting = (struct alloc_setting){
         ledger_create(journal->tables, journal->sink), journal, wishes.folder->settings.interval,
         wishes.shows_plumbing, heap_allocate(ALLOC_BATCH_WORDS, sizeof(uint64_t))};
-    allocations->listing = opendir(wishes.folder->path);
+    allocations->listing = file_list(wishes.folder->rings);
     allocations->is_preloaded = !journal->heading.attached;
 }
 

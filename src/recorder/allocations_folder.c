@@ -15,6 +15,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/heap.h"
+#include "base/place.h"
 #include "base/scope.h"
 #include "base/text.h"
 
@@ -29,57 +30,54 @@ enum {
 extern const unsigned char embedded_libsidelight_alloc_so[];
 extern const size_t embedded_libsidelight_alloc_so_size;
 
+static int open_folder(int parent, const char *name)
+{
+    return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
 /* Others may enter it, since a job may change its user, but neither list nor write it. */
-static char *make_home(const char *parent)
+static int make_home(const char *parent, char **path)
 {
     SCOPED_FREE char *absolute = parent && *parent ? realpath(parent, NULL) : NULL;
     /* The loader cuts its list at these, and expands what follows a dollar. */
     if (!absolute || strpbrk(absolute, " :$\t\n"))
-        return NULL;
-    char *home = heap_format("%s/sidelight-%u", absolute, geteuid());
-    mkdir(home, 0700);
+        return -1;
+    struct error ignored;
+    SCOPED_CLOSE int above = place_open_folder(parent, PLACE_EXISTING, &ignored);
+    *path = heap_format("%s/sidelight-%u", absolute, geteuid());
+    mkdirat(above, text_base_name(*path), 0700);
+    int home = open_folder(above, text_base_name(*path));
     struct stat status;
-    if (lstat(home, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
-        !(status.st_mode & 022) && chmod(home, 0711) == 0)
-        return home;
-    free(home);
-    return NULL;
+    if (home < 0 || fstat(home, &status) != 0 || status.st_uid != geteuid() ||
+        status.st_mode & 022 || fchmod(home, 0711) != 0)
+        scope_close(&home);
+    return home;
 }
 
-static bool write_file(const char *path, const void *bytes, size_t size)
+static uint64_t draw_secret(void)
 {
-    SCOPED_FREE char *draft = heap_format("%s.XXXXXX", path);
-    SCOPED_CLOSE int file = mkostemp(draft, O_CLOEXEC);
+    uint64_t secret = clock_wall();
+    if (getrandom(&secret, sizeof secret, GRND_NONBLOCK) < 0)
+        secret ^= (uint64_t)&secret << 16;
+    return secret;
+}
+
+static bool write_file(int folder, const char *name, const void *bytes, size_t size)
+{
+    SCOPED_FREE char *draft = heap_format(".%016" PRIx64, draw_secret());
+    SCOPED_CLOSE int file = openat(folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file >= 0 && file_write(file, bytes, size) && fchmod(file, 0644) == 0 &&
-        rename(draft, path) == 0)
+        renameat(folder, draft, folder, name) == 0)
         return true;
-    unlink(draft);
+    unlinkat(folder, draft, 0);
     return false;
 }
 
-static bool can_execute(const char *path)
+static bool can_execute(int home, const char *name)
 {
-    SCOPED_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
+    SCOPED_CLOSE int file = openat(home, name, O_RDONLY | O_CLOEXEC);
     void *mapped = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
     return mapped != MAP_FAILED && munmap(mapped, 1) == 0;
-}
-
-static bool place_library(struct alloc_folder *folder, const char *home)
-{
-    const unsigned char *bytes = embedded_libsidelight_alloc_so;
-    size_t size = embedded_libsidelight_alloc_so_size;
-    SCOPED_FREE char *path = heap_format("%s/" ALLOC_LIBRARY_PREFIX "-%016" PRIx64 ".so", home,
-                                         XXH3_64bits(bytes, size));
-    SCOPED(buffer_deinit) struct buffer present = {0};
-    bool is_there = file_load(AT_FDCWD, path, size + 1, &present) && present.length == size &&
-                    memcmp(present.data, bytes, size) == 0;
-    if (!is_there && !write_file(path, bytes, size))
-        return false;
-    if (can_execute(path))
-        folder->library = heap_copy_string(path);
-    else
-        unlink(path);
-    return folder->library;
 }
 
 static void close_listing(DIR **listing)
@@ -88,59 +86,97 @@ static void close_listing(DIR **listing)
         closedir(*listing);
 }
 
-/* The job may be adding a ring, until it finds the settings gone. */
-static void remove_rings(const char *path)
+/*
+ * Should a cleaner remove the home, anybody may make another. They cannot list ours, so a secret in
+ * the library's name keeps them from planting one where the job will look.
+ */
+static char *provide_library(int home)
 {
-    SCOPED(close_listing) DIR *listing = opendir(path);
-    for (int tries = 0; listing && tries < 3 && rmdir(path) != 0; tries++) {
-        unlinkat(dirfd(listing), ALLOC_SETTINGS_FILE, 0);
+    const unsigned char *bytes = embedded_libsidelight_alloc_so;
+    size_t size = embedded_libsidelight_alloc_so_size;
+    SCOPED_FREE char *stem =
+        heap_format(ALLOC_LIBRARY_PREFIX "-%016" PRIx64 "-", XXH3_64bits(bytes, size));
+    SCOPED(buffer_deinit) struct buffer present = {0};
+    SCOPED(close_listing) DIR *listing = file_list(home);
+    for (struct dirent *entry; listing && (entry = readdir(listing));)
+        if (text_starts_with(entry->d_name, stem) &&
+            file_load(home, entry->d_name, size + 1, &present) && present.length == size &&
+            memcmp(present.data, bytes, size) == 0)
+            return heap_copy_string(entry->d_name);
+    SCOPED_FREE char *name = heap_format("%s%016" PRIx64 ".so", stem, draw_secret());
+    return write_file(home, name, bytes, size) ? heap_copy_string(name) : NULL;
+}
+
+static bool place_library(struct alloc_folder *folder, int home, const char *home_path)
+{
+    flock(home, LOCK_SH | LOCK_NB);
+    SCOPED_FREE char *name = provide_library(home);
+    if (!name)
+        return false;
+    if (!can_execute(home, name)) {
+        unlinkat(home, name, 0);
+        return false;
+    }
+    folder->library = heap_format("%s/%s", home_path, name);
+    folder->library_home = home;
+    return true;
+}
+
+/* The job may be adding a ring, until it finds the settings gone. */
+static void remove_rings(int home, const char *name, int rings)
+{
+    SCOPED(close_listing) DIR *listing = file_list(rings);
+    for (int tries = 0; tries < 3 && unlinkat(home, name, AT_REMOVEDIR) != 0 && listing; tries++) {
+        unlinkat(rings, ALLOC_SETTINGS_FILE, 0);
         rewinddir(listing);
         for (struct dirent *entry; (entry = readdir(listing));)
-            unlinkat(dirfd(listing), entry->d_name, 0);
+            unlinkat(rings, entry->d_name, 0);
     }
 }
 
-static int open_settings(const char *path)
+static int open_settings(int rings)
 {
-    SCOPED_FREE char *settings = heap_format("%s/" ALLOC_SETTINGS_FILE, path);
-    return open(settings, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    return place_open_regular(&(struct place){rings, ALLOC_SETTINGS_FILE}, O_RDONLY);
 }
 
 /* What recorders that were killed have left. */
-static void remove_abandoned(const char *home)
+static void remove_abandoned(int home)
 {
-    SCOPED(close_listing) DIR *listing = opendir(home);
+    SCOPED(close_listing) DIR *listing = file_list(home);
     for (struct dirent *entry; listing && (entry = readdir(listing));) {
         if (!text_starts_with(entry->d_name, RINGS_PREFIX))
             continue;
-        SCOPED_FREE char *path = heap_format("%s/%s", home, entry->d_name);
-        SCOPED_CLOSE int settings = open_settings(path);
+        SCOPED_CLOSE int rings = open_folder(home, entry->d_name);
+        SCOPED_CLOSE int settings = open_settings(rings);
         struct stat status;
         if (fstat(settings, &status) == 0 && time(NULL) - status.st_mtime > CLAIM_PATIENCE &&
             flock(settings, LOCK_SH | LOCK_NB) == 0)
-            remove_rings(path);
+            remove_rings(home, entry->d_name, rings);
     }
 }
 
 /* Whoever knows its name may add a ring, and only the job is told. */
-static bool place_rings(struct alloc_folder *folder, const char *home)
+static bool place_rings(struct alloc_folder *folder, int home, const char *home_path)
 {
     remove_abandoned(home);
-    uint64_t secret = clock_wall();
-    if (getrandom(&secret, sizeof secret, GRND_NONBLOCK) < 0)
-        secret ^= (uint64_t)&secret << 16;
-    SCOPED_FREE char *path = heap_format("%s/" RINGS_PREFIX "%016" PRIx64, home, secret);
-    SCOPED_FREE char *settings = heap_format("%s/" ALLOC_SETTINGS_FILE, path);
-    if (mkdir(path, 0700) != 0)
+    SCOPED_FREE char *name = heap_format(RINGS_PREFIX "%016" PRIx64, draw_secret());
+    if (mkdirat(home, name, 0700) != 0)
         return false;
-    SCOPED_CLOSE int trial = open(settings, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int rings = open_folder(home, name);
+    SCOPED_CLOSE int trial =
+        openat(rings, ALLOC_SETTINGS_FILE, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     off_t size = (off_t)(ALLOC_HEADER_SIZE + folder->settings.ring_words * sizeof(uint64_t));
-    if (fallocate(trial, 0, 0, size) == 0 &&
-        write_file(settings, &folder->settings, sizeof folder->settings) && chmod(path, 01733) == 0)
-        folder->path = heap_copy_string(path);
-    else
-        remove_rings(path);
-    return folder->path;
+    if (fallocate(trial, 0, 0, size) != 0 ||
+        !write_file(rings, ALLOC_SETTINGS_FILE, &folder->settings, sizeof folder->settings) ||
+        fchmod(rings, 01733) != 0) {
+        remove_rings(home, name, rings);
+        scope_close(&rings);
+        return false;
+    }
+    folder->path = heap_format("%s/%s", home_path, name);
+    folder->home = home;
+    folder->rings = rings;
+    return true;
 }
 
 /* Whether nobody else could put another folder in the place of one of ours in `parent`. */
@@ -158,15 +194,20 @@ static bool is_guarded(const char *parent)
     return path;
 }
 
-/* A pod's volumes are open to all of its users, and may be all that it can write to. */
+/*
+ * A pod's volumes are open to all of its users, and may be all that it can write to. An attempt
+ * that succeeds keeps `home`.
+ */
 static bool place(struct alloc_folder *folder, const char *const *parents, size_t count,
-                  bool (*attempt)(struct alloc_folder *folder, const char *home))
+                  bool (*attempt)(struct alloc_folder *folder, int home, const char *home_path))
 {
     for (size_t i = 0; i < 2 * count; i++) {
         const char *parent = parents[i % count];
-        SCOPED_FREE char *home = is_guarded(parent) == (i < count) ? make_home(parent) : NULL;
-        if (home && attempt(folder, home))
+        SCOPED_FREE char *path = NULL;
+        int home = is_guarded(parent) == (i < count) ? make_home(parent, &path) : -1;
+        if (home >= 0 && attempt(folder, home, path))
             return true;
+        scope_close(&home);
     }
     return false;
 }
@@ -191,7 +232,7 @@ bool alloc_folder_create(struct alloc_folder *folder, const char *last_resort, s
 
 void alloc_folder_claim(struct alloc_folder *folder)
 {
-    SCOPED_CLOSE int settings = open_settings(folder->path);
+    SCOPED_CLOSE int settings = open_settings(folder->rings);
     if (flock(settings, LOCK_EX) == 0)
         folder->lock = MAX(fcntl(settings, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), 0);
 }
@@ -211,8 +252,13 @@ void alloc_folder_export(const struct alloc_folder *folder)
 
 void alloc_folder_deinit(struct alloc_folder *folder)
 {
-    if (folder->path)
-        remove_rings(folder->path);
+    if (folder->path) {
+        remove_rings(folder->home, text_base_name(folder->path), folder->rings);
+        close(folder->rings);
+        close(folder->home);
+    }
+    if (folder->library)
+        close(folder->library_home);
     if (folder->lock)
         close(folder->lock);
     free(folder->path);

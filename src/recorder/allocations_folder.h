@@ -8,8 +8,10 @@
 struct alloc_folder {
     struct alloc_settings settings;
     char *path;
-    char *library; /* It stays when we end: the job's orphans may still be told to load it. */
-    int lock;      /* A descriptor, or 0. */
+    char *library;    /* It stays when we end: the job's orphans may still be told to load it. */
+    int home, rings;  /* With `path`: its parent and itself, which a cleaner may take away. */
+    int library_home; /* With `library`. It is locked, which keeps systemd's cleaner out. */
+    int lock;         /* A descriptor, or 0. */
 };
 
 /*

@@ -376,7 +376,7 @@ enum recorder_end recorder_run(struct recorder *recorder, struct recorder_output
         memory_watch_init(&recorder->memory, &recorder->journal, &recorder->family,
                           (struct memory_alarm){.ledger = recorder->allocations.setting.ledger,
                                                 .phases = &recorder->phases,
-                                                .log = {options->termination_log},
+                                                .log = options->termination_log,
                                                 .publish = publish,
                                                 .context = recorder});
     note_engines(recorder, clock_now());

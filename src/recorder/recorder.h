@@ -39,7 +39,7 @@ struct recorder_options {
     bool keeps_current; /* The output is never far behind, since we may be killed at any time. */
     bool tasks;         /* Sample suspended asyncio tasks too. */
     bool memory;        /* And the processes that live for less than a tick. */
-    const char *termination_log; /* May be NULL. */
+    struct termination_log termination_log; /* Its path may be NULL. */
 };
 
 enum recorder_end {

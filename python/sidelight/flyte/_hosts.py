@@ -78,8 +78,9 @@ def put_with_flytekit(files: Any, file: Path, remote: str) -> None:
         return
     # Unlike an object, a file is written in place, so a kill would tear the last publication.
     path = remote.replace("file://", "", 1)
-    files.put_data(str(file), f"{path}.part")
-    os.replace(f"{path}.part", path)
+    part = f"{path}.{os.urandom(8).hex()}.part"  # Nobody can have put a link there.
+    files.put_data(str(file), part)
+    os.replace(part, path)
 
 
 class Flytekit(Host):

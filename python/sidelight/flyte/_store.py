@@ -6,10 +6,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+import tempfile
 from pathlib import Path
 from typing import Callable, NamedTuple
 
-from sidelight._folder import Folder
+from sidelight._folder import Folder, copy_written
 from sidelight._messages import say
 from sidelight.flyte import _hosts
 from sidelight.flyte._publisher import UPLOAD_FOLDER
@@ -47,6 +48,13 @@ def upload(folder: Folder, task: Task) -> None:
     """Into a folder of its own, since a decorator may have uploaded a profile too."""
     send = _sender(task)
     destination = f"{task.prefix}/{UPLOAD_FOLDER}/sidecar"
+    status = folder.path.lstat()
+    is_private = status.st_uid == os.geteuid() and not status.st_mode & 0o022
     for file in (folder.report, folder.summary, folder.recording):
-        send(file, f"{destination}/{file.name}")
+        if is_private:
+            send(file, f"{destination}/{file.name}")
+            continue
+        with tempfile.TemporaryDirectory() as scratch:
+            copy_written(file, Path(scratch, file.name))
+            send(Path(scratch, file.name), f"{destination}/{file.name}")
     say(f"uploaded the profile to {destination}/")

@@ -15,7 +15,7 @@ FOR_FISH := share/fish/vendor_completions.d/sidelight.fish
 
 .NOTPARALLEL:
 .PHONY: all arm64 demo test test-quick test-unit test-sanitized test-kubelet test-tools venv \
-	sanitized lint format bench screenshot install uninstall clean help
+	sanitized stress lint format bench screenshot install uninstall clean help
 
 all: ## Build the static executable, build/sidelight
 	@scripts/packages.sh check build
@@ -48,6 +48,9 @@ test-kubelet: venv all ## deploy/ and `kubectl sidelight` on a real kubelet, und
 	@scripts/packages.sh install rigs
 	@scripts/rigs.sh buildah guest-amd64 kubelet kubernetes
 	build/venv/bin/python -m pytest --kubelet $(ARGS)
+
+stress: venv all ## Kill, stop and resume the profiler for 1,000 seeded rounds; ARGS go to tests/stress.py
+	build/venv/bin/python tests/stress.py $(ARGS)
 
 test-tools:
 	@scripts/packages.sh install build test consumers rigs

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #include "base/clock.h"
 #include "base/futex.h"
@@ -17,9 +18,13 @@
  * A thread can take any time to stop, and cannot be let go before it has. So the waiting is done by
  * a tracer thread, which can be abandoned: it then lets the thread go as soon as that stops, and
  * ends.
+ *
+ * Were we stopped meanwhile, the thread would wait for us. So a timer that sends us SIGCONT is set
+ * for as long as we have it.
  */
 
 #define TRACER_SLICE (300 * MICROSECOND)
+#define LONGEST_HOLD (250 * MILLISECOND)
 
 enum {
     TRACER_STACK_SIZE = 256 << 10
@@ -112,22 +117,37 @@ static bool visit(struct tracer *tracer, pid_t tid)
     return claimed;
 }
 
+static void set_alarm(const timer_t *alarm, uint64_t interval)
+{
+    struct timespec time = clock_timespec(interval);
+    if (alarm)
+        timer_settime(*alarm, 0, &(struct itimerspec){time, time}, NULL);
+}
+
 static void *run_tracer(void *argument)
 {
     struct tracer *tracer = argument;
     scheduling_ask_for_slice(TRACER_SLICE);
+    timer_t timer;
+    struct sigevent resume = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
+    const timer_t *alarm = timer_create(CLOCK_MONOTONIC, &resume, &timer) == 0 ? &timer : NULL;
     for (bool goes_on = true; goes_on;) {
         futex_wait_while(&tracer->state, TRACER_IDLE, NO_DEADLINE);
         unsigned state = atomic_load(&tracer->state);
         if (state == TRACER_IDLE)
             continue;
+        set_alarm(alarm, LONGEST_HOLD);
         if (state == TRACER_ABANDONED || !visit(tracer, atomic_load(&tracer->tid)))
             break;
         goes_on = !tracer->is_spent;
+        if (goes_on)
+            set_alarm(alarm, 0);
         atomic_store(&tracer->state, TRACER_IDLE);
         futex_wake(&tracer->state);
     }
     release_tracer(tracer);
+    if (alarm)
+        timer_delete(timer);
     return NULL;
 }
 

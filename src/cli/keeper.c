@@ -21,6 +21,7 @@ _Noreturn static void become_job(const struct launch_plan *plan, int started, in
     char nothing = 0;
     if (gate >= 0 && file_write(started, &nothing, 1))
         file_read(gate, &nothing, 1);
+    atomic_store(&plan->board->has_begun, true);
     int output = plan->options->captured_output;
     if (output >= 0) {
         dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
@@ -95,7 +96,7 @@ _Noreturn void keeper_run(const struct launch_plan *plan, int started, int gate)
             if (clock_now() - received[relayed] > SAME_SIGNAL_TIME || getpgid(job) != getpgrp())
                 kill(job, relayed);
             received[relayed] = 0;
-        } else if (number > 0 && signal.si_pid != job) {
+        } else if (number > 0 && signal.si_pid != job && signal.si_pid != plan->supervisor) {
             received[number] = clock_now();
         }
     }

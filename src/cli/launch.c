@@ -70,8 +70,7 @@ static bool warn_if_refused(pid_t job)
     return true;
 }
 
-_Noreturn static void run_recorder(const struct launch_plan *plan, pid_t supervisor,
-                                   const int keeper_pipe[2],
+_Noreturn static void run_recorder(const struct launch_plan *plan, const int keeper_pipe[2],
                                    void (*record)(void *, const struct launch *), void *context)
 {
     int started[2];
@@ -88,6 +87,7 @@ _Noreturn static void run_recorder(const struct launch_plan *plan, pid_t supervi
             scope_close(options->recording);
         keeper_run(plan, started[1], gate[0]);
     }
+    atomic_store(&plan->board->keeper, keeper); /* It may be stopped before it can say. */
     close(keeper_pipe[1]);
     close(started[1]);
     launch_stand_back(plan);
@@ -99,7 +99,7 @@ _Noreturn static void run_recorder(const struct launch_plan *plan, pid_t supervi
     file_read(started[0], &nothing, 1);
     close(started[0]);
 
-    struct launch launch = {supervisor,
+    struct launch launch = {plan->supervisor,
                             keeper,
                             atomic_load(&plan->board->job),
                             atomic_load(&plan->board->start_failure),
@@ -151,7 +151,7 @@ static void restore_signals(const struct launch_plan *plan)
 int launch_run(const struct launch_options *options,
                void (*record)(void *context, const struct launch *launch), void *context)
 {
-    struct launch_plan plan = {.options = options, .context = context};
+    struct launch_plan plan = {.options = options, .context = context, .supervisor = getpid()};
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &plan.original_mask);
@@ -159,7 +159,6 @@ int launch_run(const struct launch_options *options,
     prctl(PR_SET_CHILD_SUBREAPER, 1UL);
 
     int keeper_pipe[2];
-    pid_t supervisor = getpid();
     pid_t recorder = -1;
     plan.board =
         mmap(NULL, sizeof *plan.board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -168,7 +167,7 @@ int launch_run(const struct launch_options *options,
         recorder = fork();
     }
     if (recorder == 0)
-        run_recorder(&plan, supervisor, keeper_pipe, record, context);
+        run_recorder(&plan, keeper_pipe, record, context);
 
     int status = -1;
     if (recorder > 0) {

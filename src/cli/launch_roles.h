@@ -13,6 +13,7 @@ enum {
 /* In memory that all three of our processes map. */
 struct launch_board {
     atomic_int keeper, job;
+    atomic_bool has_begun; /* The job waits for none of us any more. */
     atomic_int start_failure;
     atomic_int status;   /* -1 until the job has been collected. */
     struct rusage usage; /* Written before `status`. */
@@ -22,6 +23,7 @@ struct launch_plan {
     const struct launch_options *options;
     void *context; /* For the functions among those. */
     struct launch_board *board;
+    pid_t supervisor;
     sigset_t original_mask;
     struct sigaction original_child_action;
 };

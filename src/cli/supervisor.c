@@ -10,12 +10,14 @@
 #include "base/scope.h"
 #include "cli/bystander.h"
 #include "cli/message.h"
+#include "target/exit_watch.h"
 
 /* How long the recorder may go on writing once the job has ended and we are asked to end too. */
 #define LAST_GRACE (5 * SECOND)
 
 enum {
-    WAKE_MILLISECONDS = 200
+    WAKE_MILLISECONDS = 200,
+    WITHOUT_EXIT_WATCH_MILLISECONDS = 1000,
 };
 
 struct supervisor {
@@ -26,6 +28,7 @@ struct supervisor {
     bool is_salvaging; /* `recorder` is then the process that does that. */
     int status;
     uint64_t recorder_deadline;
+    uint64_t began;
 };
 
 /*
@@ -83,6 +86,25 @@ static void start_salvage(struct supervisor *supervisor)
     supervisor->recorder = MAX(child, 0);
 }
 
+static void resume_keeper(const struct supervisor *supervisor)
+{
+    pid_t keeper = atomic_load(&supervisor->plan->board->keeper);
+    if (keeper > 0 && !supervisor->keeper_ended)
+        kill(keeper, SIGCONT);
+}
+
+/* One of ours that somebody has stopped must hold up neither the job's start nor its end. */
+static void resume_helpers(const struct supervisor *supervisor, bool job_may_have_ended)
+{
+    bool is_late = !atomic_load(&supervisor->plan->board->has_begun) &&
+                   clock_now() - supervisor->began > WAKE_MILLISECONDS * MILLISECOND;
+    if (is_late || job_may_have_ended)
+        resume_keeper(supervisor);
+    bool is_overdue = supervisor->recorder_deadline && clock_now() > supervisor->recorder_deadline;
+    if (supervisor->recorder && (is_late || supervisor->status >= 0))
+        kill(supervisor->recorder, is_overdue ? SIGKILL : SIGCONT);
+}
+
 static void relay(struct supervisor *supervisor, const struct signalfd_siginfo *signal)
 {
     int number = (int)signal->ssi_signo;
@@ -102,6 +124,7 @@ static void relay(struct supervisor *supervisor, const struct signalfd_siginfo *
     if (number == SIGCHLD || !(sent || hang_up || number == SIGALRM) ||
         (pid_t)signal->ssi_pid == atomic_load(&board->job))
         return;
+    resume_keeper(supervisor);
     if (supervisor->keeper_ended)
         kill(atomic_load(&board->job), number);
     else
@@ -110,33 +133,39 @@ static void relay(struct supervisor *supervisor, const struct signalfd_siginfo *
 
 int supervisor_run(const struct launch_plan *plan, pid_t recorder, int keeper_pipe)
 {
-    struct supervisor supervisor = {.plan = plan, .recorder = recorder, .status = -1};
+    struct supervisor supervisor = {
+        .plan = plan, .recorder = recorder, .status = -1, .began = clock_now()};
     sigset_t handled = handled_signals();
     sigprocmask(SIG_SETMASK, &handled, NULL);
     SCOPED_CLOSE int signals = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
-    for (bool had_job = false;;) {
+    SCOPED_CLOSE int end_of_job = -1;
+    for (bool had_job = false, job_ended = false;;) {
         collect_children(&supervisor);
         start_salvage(&supervisor);
         bool has_job = atomic_load(&plan->board->job) > 0;
-        if (has_job && !had_job)
+        if (has_job && !had_job) {
             launch_stand_back(plan);
+            end_of_job = exit_watch_open(atomic_load(&plan->board->job));
+        }
         had_job = has_job;
         if (!supervisor.recorder &&
             (supervisor.status >= 0 || (supervisor.keeper_ended && !has_job)))
             return supervisor.status;
-        /* A recorder that somebody has stopped must not hold up the job's end. */
-        if (supervisor.status >= 0)
-            kill(supervisor.recorder,
-                 supervisor.recorder_deadline && clock_now() > supervisor.recorder_deadline
-                     ? SIGKILL
-                     : SIGCONT);
+        resume_helpers(&supervisor, job_ended || (has_job && end_of_job < 0));
 
         /* Signals wait until there is a job to give them to. */
         struct pollfd waits[] = {{has_job ? signals : -1, POLLIN, 0},
-                                 {supervisor.keeper_ended ? -1 : keeper_pipe, POLLIN, 0}};
-        int timeout = !has_job ? 1 : supervisor.status >= 0 || signals < 0 ? WAKE_MILLISECONDS : -1;
+                                 {supervisor.keeper_ended ? -1 : keeper_pipe, POLLIN, 0},
+                                 {job_ended ? -1 : end_of_job, POLLIN, 0}};
+        bool is_steady = atomic_load(&plan->board->has_begun) && !job_ended &&
+                         supervisor.status < 0 && signals >= 0;
+        int timeout = !has_job         ? 1
+                      : !is_steady     ? WAKE_MILLISECONDS
+                      : end_of_job < 0 ? WITHOUT_EXIT_WATCH_MILLISECONDS
+                                       : -1;
         poll(waits, ARRAY_LENGTH(waits), timeout);
         supervisor.keeper_ended |= waits[1].revents != 0;
+        job_ended |= waits[2].revents != 0;
         struct signalfd_siginfo signal;
         if (waits[0].revents && read(signals, &signal, sizeof signal) == sizeof signal)
             relay(&supervisor, &signal);

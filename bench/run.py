@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 
 import accuracy
+import agent
 import alloc
 import durability
 import flamegraph
@@ -55,6 +56,8 @@ BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
     "jvm-cost": jvm.cost,
     "flink": jvm.flink,
     "flink-subtasks": jvm.subtasks,
+    "agent": agent.cost,
+    "agent-flat": agent.flat,
 }
 
 

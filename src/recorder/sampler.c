@@ -360,7 +360,7 @@ static void prepare(struct sampler *sampler, struct subject *subject, uint64_t n
         capture->wants_waiting = sampler->wants_waiting;
         capture->native = subject_native(subject) ? &sampler->copy : NULL;
         const struct thread *counted = capture->thread;
-        if (subject->doze.has_slept && !arming_has_timer(&sampler->events.arming, *due))
+        if (subject->doze.has_slept && !doze_has_polled(&subject->doze, counted) && !arming_has_timer(&sampler->events.arming, *due))
             sampler->slept_through +=
                 counted->is_new ? counted->counters.runtime : counted->new_runtime;
         capture->kernel_stack = engines->sleepers_kernel ? &sampler->kernel_stack : NULL;
@@ -399,17 +399,18 @@ static bool is_steady(struct sampler *sampler, const struct family *family, uint
 static void let_doze(struct sampler *sampler, struct family *family, uint64_t now)
 {
     const struct engines *engines = sampler->engines;
-    if (!engines->is_continuous || !engines->events || engines->events->per_cpu ||
-        sampler->wants_waiting)
+    if (!engines->is_continuous || sampler->wants_waiting)
         return;
     VECTOR_EACH (item, &family->subjects) {
         struct subject *subject = *item;
         if (subject->doze.is_on)
             continue;
         bool is_covered = subject->state != SUBJECT_STARTING && subject->state != SUBJECT_ENDED;
+        /* Under `perf`, a thread needs another timer on each CPU that it comes to. */
+        subject->doze.polls = !engines->events || engines->events->per_cpu;
         VECTOR_EACH (due, &subject->due)
             is_covered &= (*due)->observation.kind == OBSERVED_NOTHING &&
-                          arming_has_timer(&sampler->events.arming, *due);
+                          (subject->doze.polls ? (*due)->capture.thread->stat.state != 'R' : arming_has_timer(&sampler->events.arming, *due));
         uint64_t vanished = subject->threads.vanished_time;
         subject->threads.vanished_time = 0;
         sampler->slept_through +=

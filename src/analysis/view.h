@@ -37,7 +37,6 @@ enum allocation_view {
 
 #define VIEW_CPU ((struct view){SAMPLE_RUNNING})
 #define VIEW_WALL ((struct view){0})
-#define VIEW_GIL ((struct view){SAMPLE_GIL})
 /* Every sample, for a tree that several views share. Its amounts mean nothing. */
 #define VIEW_ALL ((struct view){0, METRIC_ANY})
 

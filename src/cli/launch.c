@@ -19,7 +19,8 @@ enum {
     EXIT_NOT_FOUND = 127
 };
 
-int launch_explain_failure(const char *program, int number)
+/* Prints why, and returns a shell's status for it. */
+static int explain_failure(const char *program, int number)
 {
     struct error error;
     error_set_errno(&error, number, "cannot run %s", program);
@@ -32,7 +33,7 @@ int launch_explain_failure(const char *program, int number)
 int launch_unprofiled(char **program)
 {
     execvp(program[0], program);
-    return launch_explain_failure(program[0], errno);
+    return explain_failure(program[0], errno);
 }
 
 int launch_status(const struct launch *launch)
@@ -186,6 +187,6 @@ int launch_run(const struct launch_options *options,
     if (options->captured_output >= 0)
         show_captured_output(options->captured_output);
     if (atomic_load(&plan.board->start_failure))
-        return launch_explain_failure(options->program[0], atomic_load(&plan.board->start_failure));
+        return explain_failure(options->program[0], atomic_load(&plan.board->start_failure));
     return pass_on(status);
 }

@@ -42,6 +42,3 @@ int supervisor_run(const struct launch_plan *plan, pid_t recorder, int keeper_pi
 
 /* Each of our processes calls this once the job has inherited what it should. */
 void launch_stand_back(const struct launch_plan *plan);
-
-/* Prints why, and returns a shell's status for it. */
-int launch_explain_failure(const char *program, int number);

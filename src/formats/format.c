@@ -13,14 +13,6 @@ const struct format *format_at(size_t index)
     return index < ARRAY_LENGTH(formats) ? formats[index] : NULL;
 }
 
-const struct format *format_by_name(const char *name)
-{
-    for (size_t i = 0; i < ARRAY_LENGTH(formats); i++)
-        if (strcasecmp(formats[i]->name, name) == 0)
-            return formats[i];
-    return NULL;
-}
-
 /* The longest suffix wins, so that .trace.json is not taken for .json. */
 const struct format *format_by_extension(const char *path)
 {

@@ -58,8 +58,7 @@ struct format {
 /* NULL past the last. */
 const struct format *format_at(size_t index);
 
-/* These ignore case, and give NULL if there is no such format. */
-const struct format *format_by_name(const char *name);
+/* It ignores case, and gives NULL if there is no such format. */
 const struct format *format_by_extension(const char *path);
 
 struct call_tree_shape format_tree_shape(const struct format_options *options);

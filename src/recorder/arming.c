@@ -300,7 +300,8 @@ bool arming_keep_timer(struct arming *arming, struct subject_thread *thread, boo
     bool may_run = is_running || thread->capture.activity == ACTIVITY_QUEUED;
     /* Half of the posts are kept for threads that need one. */
     const struct event_engine *engine = arming->engines->events;
-    bool lets_doze = !engine->per_cpu && armed->unsampled_runtime && doze_is_settled(&armed->subject->doze, now) &&
+    bool lets_doze = !engine->per_cpu && armed->unsampled_runtime &&
+                     doze_is_settled(&armed->subject->doze, now) &&
                      engine->posts.count - engine->vacant.count < engine->post_limit / 2;
     if (!may_run && !lets_doze &&
         armed->unsampled_runtime <= UNSAMPLED_INTERVAL_LIMIT * arming->interval)

@@ -53,7 +53,8 @@ bool doze_continues(struct doze *doze, const struct threads *threads, uint64_t n
     bool is_free = !doze->polls || !threads->watched.count;
     /* The clock goes by the pid, so one that goes back is another process's. */
     doze->is_on = process_cpu_time(threads->process, &time) && time >= doze->cpu_time &&
-                  time < doze->waking_time && ((is_free && time == threads->cpu_time) || now < doze->look_due);
+                  time < doze->waking_time &&
+                  ((is_free && time == threads->cpu_time) || now < doze->look_due);
     doze->has_run |= time != doze->cpu_time;
     doze->cpu_time = time;
     doze->peek_due = next_peek(doze, now);

@@ -360,7 +360,8 @@ static void prepare(struct sampler *sampler, struct subject *subject, uint64_t n
         capture->wants_waiting = sampler->wants_waiting;
         capture->native = subject_native(subject) ? &sampler->copy : NULL;
         const struct thread *counted = capture->thread;
-        if (subject->doze.has_slept && !doze_has_polled(&subject->doze, counted) && !arming_has_timer(&sampler->events.arming, *due))
+        if (subject->doze.has_slept && !doze_has_polled(&subject->doze, counted) &&
+            !arming_has_timer(&sampler->events.arming, *due))
             sampler->slept_through +=
                 counted->is_new ? counted->counters.runtime : counted->new_runtime;
         capture->kernel_stack = engines->sleepers_kernel ? &sampler->kernel_stack : NULL;
@@ -410,7 +411,8 @@ static void let_doze(struct sampler *sampler, struct family *family, uint64_t no
         subject->doze.polls = !engines->events || engines->events->per_cpu;
         VECTOR_EACH (due, &subject->due)
             is_covered &= (*due)->observation.kind == OBSERVED_NOTHING &&
-                          (subject->doze.polls ? (*due)->capture.thread->stat.state != 'R' : arming_has_timer(&sampler->events.arming, *due));
+                          (subject->doze.polls ? (*due)->capture.thread->stat.state != 'R'
+                                               : arming_has_timer(&sampler->events.arming, *due));
         uint64_t vanished = subject->threads.vanished_time;
         subject->threads.vanished_time = 0;
         sampler->slept_through +=

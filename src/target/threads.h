@@ -28,7 +28,7 @@ struct thread {
     bool watched, gone;
     uint64_t last_moved, patience;
     double recent_runtime, recent_queued, recent_arrivals; /* Fading sums. */
-    uint64_t dozed_at, polled_arrivals; /* For the owner. */
+    uint64_t dozed_at, polled_arrivals;                    /* For the owner. */
     int schedstat_file, stat_file, kept_file_limit;
 };
 

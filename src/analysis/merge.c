@@ -142,7 +142,8 @@ static void pass_event(void *context, const struct event *given)
     struct event event = {clamp(merge, time), new.labels, given->attributes, given->kind};
     /* It is about a whole merge, and a name would make it one more of its recordings. */
     const char *about = tables_label(merge->tables, event.attributes, "kind");
-    if (!given->labels && about && strcmp(about, NOTE_UNREADABLE) == 0)
+    if (!given->labels && about &&
+        (strcmp(about, NOTE_UNREADABLE) == 0 || strcmp(about, NOTE_UNANSWERED) == 0))
         event.labels = 0;
     if (is_start)
         event.attributes = move_start(merge, event.attributes);

@@ -11,6 +11,7 @@ enum exit_status {
     EXIT_DONE = 0,
     EXIT_FAILED = 1,
     EXIT_USAGE = 2,
+    EXIT_NOTHING = 3, /* Only under --gathered: there is no such job here. */
 };
 
 struct option_spec {

@@ -4,6 +4,7 @@
 #include "cli/arguments.h"
 #include "cli/doctor_findings.h"
 #include "cli/dump_watchdog.h"
+#include "cli/gather_relay.h"
 #include "cli/message.h"
 #include "cli/targets.h"
 #include "target/sight.h"
@@ -69,13 +70,18 @@ static int examine(void *context)
     return findings.can_profile ? EXIT_DONE : EXIT_FAILED;
 }
 
-static int run_doctor(const struct arguments *arguments)
+static int examine_here(const struct arguments *arguments)
 {
     SCOPED(visit_deinit) struct visit visit = {.as_json = arguments_count(arguments, &option_json)};
     struct error error;
     if (!targets_parse(&visit.targets, TARGETS_TO_EXAMINE, arguments, &error))
         return message_usage(&error);
     return targets_visit(&visit.targets, examine, &visit);
+}
+
+static int run_doctor(const struct arguments *arguments)
+{
+    return gather_relay(arguments, examine_here);
 }
 
 const struct command command_doctor = {
@@ -96,6 +102,7 @@ const struct command command_doctor = {
                 "sidelight doctor -p 1234\n"
                 "# What does this container allow, for a script?\n"
                 "sidelight doctor --json\n",
-    .options = (const struct option_spec *const[]){TARGET_OPTIONS, &option_json, NULL},
+    .options =
+        (const struct option_spec *const[]){TARGET_OPTIONS, &option_json, &option_gathered, NULL},
     .run = run_doctor,
 };

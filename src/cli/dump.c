@@ -1,4 +1,6 @@
 /* sidelight dump: every thread's stack, now. */
+#include "cli/dump.h"
+
 #include <errno.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -7,12 +9,14 @@
 #include "base/file.h"
 #include "base/scope.h"
 #include "cli/arguments.h"
-#include "cli/dump_groups.h"
 #include "cli/dump_sources.h"
 #include "cli/dump_watchdog.h"
+#include "cli/dump_wire.h"
 #include "cli/dump_writers.h"
+#include "cli/gather_relay.h"
 #include "cli/message.h"
 #include "cli/render.h"
+#include "cli/slurm.h"
 
 enum {
     CHARACTERS_PER_LOCALS_FLAG = 128,
@@ -68,18 +72,33 @@ static struct dump_style style_for_output(void)
     return (struct dump_style){colour, size.ws_col ? size.ws_col : DEFAULT_COLUMNS};
 }
 
+static void write_dump(const struct dump_request *request, struct dump *dump,
+                       struct dump_groups *groups, FILE *stream)
+{
+    if (request->sampling.targets.is_gathered) {
+        SCOPED(buffer_deinit) struct buffer bytes = {0};
+        if (request->group_duration)
+            dump_forget_processes(dump);
+        dump_wire_write(&bytes, dump, groups);
+        fwrite(bytes.data, 1, bytes.length, stream);
+    } else if (request->group_duration) {
+        dump_groups_conclude(groups, dump, !request->sampling.targets.selector.ranks);
+        (request->as_json ? dump_groups_write_json : dump_groups_write_text)(groups, dump, stream);
+    } else if (request->as_json) {
+        dump_write_json(dump, stream);
+    } else {
+        dump_write_text(dump, style_for_output(), stream);
+    }
+}
+
 /* The target may be the one that reads this, so nothing is written until all has been read. */
-static int print_dump(const struct dump *dump, const struct dump_groups *groups, bool json)
+int dump_print(const struct dump_request *request, struct dump *dump, struct dump_groups *groups)
 {
     SCOPED_FREE char *text = NULL;
     size_t length = 0;
     FILE *stream = open_memstream(&text, &length);
-    if (stream && groups)
-        (json ? dump_groups_write_json : dump_groups_write_text)(groups, dump, stream);
-    else if (stream && json)
-        dump_write_json(dump, stream);
-    else if (stream)
-        dump_write_text(dump, style_for_output(), stream);
+    if (stream)
+        write_dump(request, dump, groups, stream);
     if (!stream || fclose(stream) != 0 || !file_write(STDOUT_FILENO, text, length)) {
         struct error error;
         error_set_errno(&error, errno, "cannot write to standard output");
@@ -90,15 +109,7 @@ static int print_dump(const struct dump *dump, const struct dump_groups *groups,
     return EXIT_DONE;
 }
 
-struct dump_request {
-    struct sampling sampling;
-    struct dump_options options;
-    const char *core;
-    bool as_json;
-    uint64_t group_duration; /* Or 0. */
-};
-
-static void dump_request_deinit(struct dump_request *request)
+void dump_request_deinit(struct dump_request *request)
 {
     sampling_deinit(&request->sampling);
 }
@@ -116,43 +127,62 @@ static int take_dump(void *context)
                 : duration ? dump_groups_watch(&groups, &dump, &request->sampling, duration, &error)
                            : dump_live(&dump, &request->sampling, &error);
     dump_watchdog_stop();
-    return read ? print_dump(&dump, duration ? &groups : NULL, request->as_json)
+    return read ? dump_print(request, &dump, &groups)
                 : sampling_failure(&request->sampling, &error);
 }
 
-static int run_dump(const struct arguments *arguments)
+bool dump_parse(struct dump_request *request, const struct arguments *arguments,
+                struct error *error)
 {
-    SCOPED(dump_request_deinit)
-    struct dump_request request = {
+    *request = (struct dump_request){
         .sampling.targets.as_py_spy = arguments->as_py_spy,
         .options.value_limit =
             arguments_count(arguments, &option_locals) * CHARACTERS_PER_LOCALS_FLAG,
         .options.tasks = arguments_count(arguments, &option_async),
         .options.full_filenames = arguments_count(arguments, &option_full_filenames),
-        .options.identities = arguments_count(arguments, &option_group),
+        .options.identities = arguments_count(arguments, &option_group) ||
+                              arguments_count(arguments, &option_gathered),
         .options.waits = !arguments->as_py_spy,
         .core = arguments_value(arguments, &option_core),
         .as_json = arguments_count(arguments, &option_json),
     };
-    struct error error;
-    if (request.core ? !check_core_options(arguments, &error)
-                     : !sampling_parse(&request.sampling, arguments, &error))
-        return message_usage(&error);
-    if (!parse_group(arguments, &request.group_duration, &error))
-        return message_usage(&error);
-    struct engine_wishes *wishes = &request.sampling.recorder.wishes;
-    if (request.options.value_limit &&
-        (wishes->engine == ENGINE_BPF || wishes->engine == ENGINE_PERF)) {
-        error_set(&error,
-                  "--locals needs a thread that stands still, which --engine %s does not give; "
-                  "leave out one of them",
-                  engine_name(wishes->engine));
-        return message_usage(&error);
-    }
+    if (request->core ? !check_core_options(arguments, error)
+                      : !sampling_parse(&request->sampling, arguments, error))
+        return false;
+    if (!parse_group(arguments, &request->group_duration, error))
+        return false;
+    struct engine_wishes *wishes = &request->sampling.recorder.wishes;
+    if (request->options.value_limit &&
+        (wishes->engine == ENGINE_BPF || wishes->engine == ENGINE_PERF))
+        return error_set(
+            error,
+            "--locals needs a thread that stands still, which --engine %s does not give; "
+            "leave out one of them",
+            engine_name(wishes->engine));
     /* For Python frames alone, `preempt` is as exact and starts sooner. */
-    wishes->needs_still_thread = request.options.value_limit || !wishes->native;
+    wishes->needs_still_thread = request->options.value_limit || !wishes->native;
+    return true;
+}
+
+static int dump_here(const struct arguments *arguments)
+{
+    SCOPED(dump_request_deinit) struct dump_request request;
+    struct error error;
+    if (!dump_parse(&request, arguments, &error))
+        return message_usage(&error);
     return request.core ? take_dump(&request)
                         : targets_visit(&request.sampling.targets, take_dump, &request);
+}
+
+static bool check_usage(const struct arguments *arguments, struct error *error)
+{
+    SCOPED(dump_request_deinit) struct dump_request request;
+    return dump_parse(&request, arguments, error);
+}
+
+static int run_dump(const struct arguments *arguments)
+{
+    return slurm_dispatch(arguments, (struct slurm_command){dump_here, gather_dump, check_usage});
 }
 
 const struct command command_dump = {
@@ -173,10 +203,10 @@ const struct command command_dump = {
                 "# Where did it crash?\n"
                 "sidelight dump -c core",
     .options =
-        (const struct option_spec *const[]){TARGET_OPTIONS, &option_core, &option_subprocesses,
-                                            &option_locals, &option_async, &option_group,
-                                            &option_json, &option_full_filenames, &option_engine,
-                                            &option_nonblocking, &option_native, &option_kernel,
-                                            &option_plumbing, &option_type_check, NULL},
+        (const struct option_spec *const[]){
+            TARGET_OPTIONS, &option_core, &option_subprocesses, &option_locals, &option_async,
+            &option_group, &option_json, &option_full_filenames, &option_engine,
+            &option_nonblocking, &option_native, &option_kernel, &option_plumbing,
+            &option_type_check, SLURM_OPTIONS, &option_gathered, NULL},
     .run = run_dump,
 };

@@ -1,5 +1,7 @@
 #include "cli/dump_groups.h"
 
+#include <signal.h>
+
 #include "base/clock.h"
 #include "base/heap.h"
 #include "base/scope.h"
@@ -9,15 +11,11 @@
 #include "formats/standings.h"
 #include "formats/wording.h"
 
+#define LONGEST_NAP (250 * MILLISECOND)
+
 enum {
     LOOKS = 11,
     STILL_LOOKS = 8, /* A wake-up among the first looks starts a stay again. */
-};
-
-struct watched_process {
-    pid_t pid, parent;
-    labels_id labels;
-    bool is_launcher;
 };
 
 struct watched_thread {
@@ -30,7 +28,8 @@ struct watched_thread {
 struct watch {
     struct dump *dump;
     struct whereabouts_cache whereabouts;
-    VECTOR(struct watched_process) processes;
+    struct dump_groups *groups;
+    VECTOR(pid_t) parents; /* Of its processes. */
     VECTOR(struct watched_thread) threads;
     struct map process_index, thread_index; /* To one more than the index. */
     int looks;
@@ -40,7 +39,7 @@ struct watch {
 static void watch_deinit(struct watch *watch)
 {
     whereabouts_cache_deinit(&watch->whereabouts);
-    VECTOR_DEINIT(&watch->processes);
+    VECTOR_DEINIT(&watch->parents);
     VECTOR_DEINIT(&watch->threads);
     map_deinit(&watch->process_index);
     map_deinit(&watch->thread_index);
@@ -48,6 +47,9 @@ static void watch_deinit(struct watch *watch)
 
 void dump_groups_deinit(struct dump_groups *groups)
 {
+    VECTOR_DEINIT(&groups->processes);
+    VECTOR_DEINIT(&groups->threads);
+    names_deinit(&groups->unanswered);
     standings_deinit(&groups->standings);
 }
 
@@ -56,10 +58,10 @@ static size_t note_process(struct watch *watch, const struct dump_process *proce
     if (!map_get(&watch->process_index, (uint64_t)process->pid)) {
         labels_id labels =
             tables_add_number_label(&watch->dump->tables, process->labels, LABEL_PID, process->pid);
-        VECTOR_PUSH(&watch->processes,
-                    (struct watched_process){process->pid, process->parent, labels,
-                                             command_is_launcher(process->command)});
-        map_set(&watch->process_index, (uint64_t)process->pid, (uint32_t)watch->processes.count);
+        VECTOR_PUSH(&watch->groups->processes,
+                    (struct watched_process){labels, 0, command_is_launcher(process->command)});
+        VECTOR_PUSH(&watch->parents, process->parent);
+        map_set(&watch->process_index, (uint64_t)process->pid, (uint32_t)watch->parents.count);
     }
     return map_get(&watch->process_index, (uint64_t)process->pid) - 1;
 }
@@ -99,100 +101,120 @@ static bool look(struct watch *watch, const struct sampling *sampling, struct er
     return true;
 }
 
-static void nap_until(uint64_t deadline)
+/* Returns false if told to stop. */
+static bool nap_until(uint64_t deadline)
 {
-    while (clock_now() < deadline) {
+    for (sigset_t pending; clock_now() < deadline;) {
+        if (sigpending(&pending) == 0 && sigismember(&pending, SIGINT))
+            return false;
         dump_watchdog_feed();
-        clock_sleep_until(MIN(deadline, clock_now() + SECOND));
+        clock_sleep_until(MIN(deadline, clock_now() + LONGEST_NAP));
     }
+    return true;
 }
 
-static const char *choose_key(const struct watch *watch)
+static struct judged_thread judge(const struct watch *watch, const struct watched_thread *thread)
+{
+    struct judged_thread judged = {thread->process, thread->is_first, thread->stay.stack,
+                                   PROGRESS_MOVING};
+    uint64_t looks = thread->stay.count + thread->stay.strays;
+    if (thread->last_look < watch->looks) {
+        judged.progress = PROGRESS_ENDED;
+    } else if (looks > 1 && looks * LOOKS >= (uint64_t)watch->looks * STILL_LOOKS) {
+        judged.progress = progress_of_stay(&thread->stay);
+        judged.still_for = stay_length(&thread->stay);
+    }
+    return judged;
+}
+
+static const char *choose_key(const struct dump_groups *groups, const struct tables *tables)
 {
     const char *pod = NULL;
     bool pods_differ = false;
-    VECTOR_EACH (process, &watch->processes) {
-        if (!process->is_launcher &&
-            tables_label(&watch->dump->tables, process->labels, LABEL_RANK))
+    VECTOR_EACH (process, &groups->processes) {
+        if (!process->is_launcher && tables_label(tables, process->labels, LABEL_RANK))
             return LABEL_RANK;
-        const char *own = tables_label(&watch->dump->tables, process->labels, "pod");
+        const char *own = tables_label(tables, process->labels, "pod");
         pods_differ |= own && pod && own != pod;
         pod = own ? own : pod;
     }
     return pods_differ ? "pod" : LABEL_PID;
 }
 
-static const char *name_of(const struct watch *watch, const struct watched_process *process,
+static const char *name_of(const struct tables *tables, const struct watched_process *process,
                            const char *key)
 {
-    return process->is_launcher ? NULL : tables_label(&watch->dump->tables, process->labels, key);
+    return process->is_launcher ? NULL : tables_label(tables, process->labels, key);
 }
 
-static struct standing judge(const struct watch *watch, const struct watched_thread *thread,
-                             const char *key)
+static struct standing standing_of(const struct dump_groups *groups, const struct tables *tables,
+                                   const struct judged_thread *thread, const char *key)
 {
-    const struct watched_process *process = &watch->processes.items[thread->process];
-    const char *name = name_of(watch, process, key);
-    uint32_t parent = map_get(&watch->process_index, (uint64_t)process->parent);
-    bool is_helper = parent && name_of(watch, &watch->processes.items[parent - 1], key) == name;
-    struct standing standing = {key, name, name && thread->is_first && !is_helper,
-                                thread->stay.stack, PROGRESS_MOVING};
+    const struct watched_process *process = &groups->processes.items[thread->process];
+    const char *name = name_of(tables, process, key);
+    bool is_helper = process->parent &&
+                     name_of(tables, &groups->processes.items[process->parent - 1], key) == name;
+    struct standing standing = {key,
+                                name,
+                                name && thread->is_first && !is_helper,
+                                thread->stack,
+                                thread->progress,
+                                thread->still_for};
     if (!name) {
         standing.key = LABEL_PID;
-        standing.name = tables_label(&watch->dump->tables, process->labels, LABEL_PID);
-    }
-    uint64_t looks = thread->stay.count + thread->stay.strays;
-    if (thread->last_look < watch->looks) {
-        standing.progress = PROGRESS_ENDED;
-    } else if (looks > 1 && looks * LOOKS >= (uint64_t)watch->looks * STILL_LOOKS) {
-        standing.progress = progress_of_stay(&thread->stay);
-        standing.still_for = stay_length(&thread->stay);
+        standing.name = tables_label(tables, process->labels, LABEL_PID);
     }
     return standing;
 }
 
-static void conclude(struct dump_groups *groups, struct watch *watch, bool wants_all_ranks)
+void dump_groups_conclude(struct dump_groups *groups, struct dump *dump, bool wants_all_ranks)
 {
-    struct tables *tables = &watch->dump->tables;
-    const char *key = choose_key(watch);
+    struct tables *tables = &dump->tables;
+    const char *key = choose_key(groups, tables);
     SCOPED(names_deinit) struct names present = {0};
     int64_t world_size = 0;
-    VECTOR_EACH (thread, &watch->threads) {
-        struct standing standing = judge(watch, thread, key);
+    VECTOR_EACH (thread, &groups->threads) {
+        struct standing standing = standing_of(groups, tables, thread, key);
         if (standing.is_main || standing.progress != PROGRESS_ENDED)
             VECTOR_PUSH(&groups->standings.threads, standing);
         if (standing.key != key)
             continue;
         VECTOR_PUSH(&present.all, standing.name);
-        labels_id labels = watch->processes.items[thread->process].labels;
+        labels_id labels = groups->processes.items[thread->process].labels;
         int64_t size = tables_number_label(tables, labels, LABEL_WORLD_SIZE, 0);
         world_size = MAX(world_size, size);
     }
-    standings_group(&groups->standings, &watch->whereabouts);
+    SCOPED(whereabouts_cache_deinit) struct whereabouts_cache whereabouts = {tables};
+    standings_group(&groups->standings, &whereabouts);
     if (wants_all_ranks && strcmp(key, LABEL_RANK) == 0)
         standings_find_missing(&groups->standings, tables, &present, world_size);
-    groups->processes = watch->processes.count;
-    groups->watched = watch->last - watch->first;
 }
 
 bool dump_groups_watch(struct dump_groups *groups, struct dump *dump,
                        const struct sampling *sampling, uint64_t duration, struct error *error)
 {
-    SCOPED(watch_deinit) struct watch watch = {dump, {&dump->tables}};
+    SCOPED(watch_deinit) struct watch watch = {dump, {&dump->tables}, groups};
     if (!look(&watch, sampling, error))
         return false;
     /* Evenly spaced looks could fall in step with a loop, and always find it in one place. */
     static const double moments[LOOKS - 1] = {0.07, 0.19, 0.28, 0.41, 0.49,
                                               0.6,  0.73, 0.81, 0.92, 1};
     for (size_t i = 0; i < ARRAY_LENGTH(moments); i++) {
-        nap_until(watch.first + (uint64_t)(moments[i] * (double)duration));
+        bool goes_on = nap_until(watch.first + (uint64_t)(moments[i] * (double)duration));
         if (!look(&watch, sampling, error)) {
             error_wrap(error, "stopped watching early");
             dump_warn(dump, error);
             break;
         }
+        if (!goes_on)
+            break;
     }
-    conclude(groups, &watch, !sampling->targets.selector.ranks);
+    for (size_t i = 0; i < watch.parents.count; i++)
+        groups->processes.items[i].parent =
+            map_get(&watch.process_index, (uint64_t)watch.parents.items[i]);
+    VECTOR_EACH (thread, &watch.threads)
+        VECTOR_PUSH(&groups->threads, judge(&watch, thread));
+    groups->watched = watch.last - watch.first;
     return true;
 }
 
@@ -209,8 +231,8 @@ void dump_groups_write_text(const struct dump_groups *groups, const struct dump 
 {
     const struct standings *standings = &groups->standings;
     SCOPED(buffer_deinit) struct buffer text = {0};
-    buffer_format(&text, "Watched %zu process%s for ", groups->processes,
-                  groups->processes == 1 ? "" : "es");
+    buffer_format(&text, "Watched %zu process%s for ", groups->processes.count,
+                  groups->processes.count == 1 ? "" : "es");
     wording_add_duration(&text, groups->watched);
     write_sentence(stream, &text);
     if (standings_show_hang(standings)) {
@@ -220,7 +242,14 @@ void dump_groups_write_text(const struct dump_groups *groups, const struct dump 
     if (standings->missing.all.count) {
         buffer_add_string(&text, "Missing: ");
         standings_add_missing(&text, standings);
-        buffer_add_string(&text, ", which may be on other machines, or have ended");
+        if (!dump->origin_key)
+            buffer_add_string(&text, ", which may be on other machines, or have ended");
+        write_sentence(stream, &text);
+    }
+    if (groups->unanswered.all.count) {
+        struct names unanswered = groups->unanswered;
+        buffer_add_string(&text, "No answer from ");
+        names_add_phrase(&text, dump->origin_key, &unanswered);
         write_sentence(stream, &text);
     }
     standings_write_text(stream, &dump->tables, standings, SIZE_MAX, dump->options.full_filenames);
@@ -231,8 +260,12 @@ void dump_groups_write_json(const struct dump_groups *groups, const struct dump 
     struct json_writer json = {.stream = stream, .pretty = true};
     json_begin_object(&json);
     json_integer(json_key(&json, "schema"), 1);
-    json_unsigned(json_key(&json, "processes"), groups->processes);
+    json_unsigned(json_key(&json, "processes"), groups->processes.count);
     json_number(json_key(&json, "watched_seconds"), clock_seconds(groups->watched));
     standings_write_json(&json, &dump->tables, &groups->standings, dump->options.full_filenames);
+    json_begin_array(json_key(&json, "unanswered"));
+    VECTOR_EACH (name, &groups->unanswered.all)
+        json_string(&json, *name);
+    json_end_array(&json);
     json_end_object(&json);
 }

@@ -1,4 +1,5 @@
 #include "analysis/frames.h"
+#include "base/scope.h"
 #include "cli/dump_tasks.h"
 #include "cli/dump_writers.h"
 #include "formats/json_writer.h"
@@ -9,6 +10,22 @@ static void write_tid(struct json_writer *json, pid_t tid)
         json_integer(json_key(json, "os_thread_id"), tid);
     else
         json_null(json_key(json, "os_thread_id"));
+}
+
+/* Pids of different machines may be equal. */
+static void write_process(struct json_writer *json, const struct dump *dump,
+                          const struct dump_process *process)
+{
+    json_integer(json_key(json, "pid"), process->pid);
+    if (!dump->origin_key)
+        return;
+    SCOPED(label_list_deinit) struct label_list labels = {0};
+    tables_list_labels(&dump->tables, process->labels, &labels);
+    json_begin_object(json_key(json, "labels"));
+    VECTOR_EACH (label, &labels.all)
+        json_string(json_key(json, tables_string(&dump->tables, label->key)),
+                    tables_string(&dump->tables, label->value));
+    json_end_object(json);
 }
 
 static void write_locals(struct json_writer *json, const python_local_list *locals)
@@ -58,7 +75,7 @@ static void write_threads(struct json_writer *json, const struct dump *dump)
     VECTOR_EACH (process, &dump->processes) {
         VECTOR_EACH (thread, &process->threads) {
             json_begin_object(json);
-            json_integer(json_key(json, "pid"), process->pid);
+            write_process(json, dump, process);
             json_unsigned(json_key(json, "thread_id"), thread->ident);
             json_string(json_key(json, "thread_name"), thread->name);
             write_tid(json, thread->tid);
@@ -105,7 +122,7 @@ static void write_tasks(struct json_writer *json, const struct dump *dump)
     VECTOR_EACH (process, &dump->processes) {
         VECTOR_EACH (task, &process->tasks) {
             json_begin_object(json);
-            json_integer(json_key(json, "pid"), process->pid);
+            write_process(json, dump, process);
             json_unsigned(json_key(json, "id"), task->address);
             json_string(json_key(json, "name"), task->name);
             json_string(json_key(json, "state"), dump_task_state_name(task->state));

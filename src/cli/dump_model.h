@@ -19,7 +19,7 @@ struct dump_thread {
     uint64_t ident;
     char *name; /* Or NULL. */
     bool active, holds_gil;
-    const char *wait; /* Why it is not running, or NULL. Static. */
+    const char *wait; /* Why it is not running, or NULL. Static, or in the tables. */
     dump_frame_list frames;
 };
 
@@ -55,6 +55,7 @@ struct dump {
     VECTOR(char *) warnings;
     const char *core_path; /* Borrowed; NULL for live processes. */
     int core_signal;
+    const char *origin_key; /* If gathered: the label that says where from, such as "node". */
 
     struct python_objects objects; /* Room to work in. */
 };

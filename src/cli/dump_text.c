@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "analysis/frames.h"
+#include "analysis/standings.h"
 #include "base/heap.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -147,8 +148,21 @@ static void add_heading(struct page *page, const char *title, int number, const 
     end_line(page);
 }
 
+static void add_origin(struct page *page, const struct dump_process *process)
+{
+    const struct dump *dump = page->dump;
+    const char *rank = tables_label(&dump->tables, process->labels, LABEL_RANK);
+    if (rank)
+        add(page, "Rank ", BOLD_YELLOW, rank);
+    add(page, rank ? " on " : "On ", PLAIN, dump->origin_key);
+    add(page, " ", BOLD_YELLOW, tables_label(&dump->tables, process->labels, dump->origin_key));
+    end_line(page);
+}
+
 static void add_process(struct page *page, const struct dump_process *process)
 {
+    if (page->dump->origin_key)
+        add_origin(page, process);
     if (page->dump->core_path)
         add_heading(page, "Signal ", page->dump->core_signal, page->dump->core_path);
     add_heading(page, "Process ", process->pid, process->command);

@@ -1,4 +1,6 @@
 /* sidelight record: samples into one file, as py-spy's does. */
+#include "cli/record.h"
+
 #include <inttypes.h>
 #include <signal.h>
 #include <time.h>
@@ -9,16 +11,17 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "cli/arguments.h"
+#include "cli/gather_relay.h"
 #include "cli/message.h"
 #include "cli/output_name.h"
 #include "cli/py_spy_messages.h"
-#include "cli/render.h"
 #include "cli/session.h"
+#include "cli/slurm.h"
 
 #define PROGRESS_INTERVAL (250 * MILLISECOND)
 #define LONGEST_DURATION_SECONDS 1e9
 
-static const struct option_spec option_file = {
+const struct option_spec option_record_output = {
     "output", 'o', "FILE",
     "Where to write; - is standard output. By default, named after the target and the time", NULL};
 static const struct option_spec option_duration = {
@@ -45,8 +48,7 @@ static void record_deinit(struct record *record)
     free(record->path);
 }
 
-/* py-spy's: the program or the pid, and the local time as RFC 3339 has it. */
-static char *default_path(const struct record *record)
+char *record_default_path(const char *name, const struct format *format)
 {
     time_t now = time(NULL);
     struct tm local;
@@ -56,26 +58,31 @@ static char *default_path(const struct record *record)
     strftime(zone, sizeof zone, "%z", &local);
     SCOPED_FREE char *offset =
         local.tm_gmtoff ? heap_format("%.3s:%s", zone, zone + 3) : heap_copy_string("Z");
+    return heap_format("%s-%s%s.%s", name, stamp, offset, format->extension);
+}
+
+static char *default_path(const struct record *record)
+{
     const struct sampling *sampling = &record->sampling;
     SCOPED_FREE char *name = sampling->targets.program
                                  ? heap_copy_string(text_base_name(sampling->targets.program[0]))
                                  : output_name_of_job(sampling);
-    return heap_format("%s-%s%s.%s", name, stamp, offset, record->request.format->extension);
+    return record_default_path(name, record->request.format);
 }
 
-static bool choose_format(struct record *record, const struct arguments *arguments,
+static bool choose_format(struct render_request *request, const struct arguments *arguments,
                           struct error *error)
 {
-    const char *pattern = arguments_value(arguments, &option_file);
+    const char *pattern = arguments_value(arguments, &option_record_output);
     /* py-spy's callers may name any file, and still expect its default format. */
     const struct format *implied =
         pattern && !arguments->as_py_spy ? format_by_extension(pattern) : NULL;
     size_t chosen = SIZE_MAX;
     if (!arguments_choice(arguments, &option_format, &chosen, error))
         return false;
-    record->request.format = chosen != SIZE_MAX ? format_at(chosen)
-                             : implied          ? implied
-                                                : &format_flamegraph;
+    request->format = chosen != SIZE_MAX ? format_at(chosen)
+                      : implied          ? implied
+                                         : &format_flamegraph;
     return true;
 }
 
@@ -83,7 +90,7 @@ static bool choose_format(struct record *record, const struct arguments *argumen
 static int find_target(struct record *record, const struct arguments *arguments)
 {
     struct sampling *sampling = &record->sampling;
-    const char *pattern = arguments_value(arguments, &option_file);
+    const char *pattern = arguments_value(arguments, &option_record_output);
     struct error error;
     if (sampling->targets.waits && !output_name_check_folder(pattern ? pattern : "%t", &error))
         return sampling_failure(sampling, &error);
@@ -98,17 +105,17 @@ static int find_target(struct record *record, const struct arguments *arguments)
     return EXIT_DONE;
 }
 
-static bool parse(struct record *record, const struct arguments *arguments, struct error *error)
+bool record_parse(struct sampling *sampling, struct render_request *request,
+                  const struct arguments *arguments, struct error *error)
 {
-    struct sampling *sampling = &record->sampling;
-    struct format_options *options = &record->request.options;
+    struct format_options *options = &request->options;
     if (!sampling_parse(sampling, arguments, error) ||
         !render_parse_options(arguments, options, error) ||
-        !choose_format(record, arguments, error))
+        !choose_format(request, arguments, error))
         return false;
     options->view = sampling_view(sampling);
-    record->request.expects_tear = true;
-    const struct format *format = record->request.format;
+    request->expects_tear = true;
+    const struct format *format = request->format;
     sampling->recorder.keeps_source =
         !options->omits_source && (format == &format_slr || format == &format_html);
 
@@ -119,11 +126,6 @@ static bool parse(struct record *record, const struct arguments *arguments, stru
                           error))
         return false;
     sampling->recorder.duration = (uint64_t)(seconds * (double)SECOND);
-
-    /* A launched job has the terminal, unless its output is captured. */
-    record->shows_progress =
-        !arguments_count(arguments, &option_hide_progress) &&
-        (!sampling->targets.program || arguments_count(arguments, &option_capture));
     return true;
 }
 
@@ -211,7 +213,7 @@ static int sample_and_write(struct record *record, struct session *session)
         !render_recording(record->recording, record->path, &record->request, &record->output,
                           &totals, &error))
         return status == EXIT_DONE ? sampling_failure(&record->sampling, &error) : status;
-    if (status == EXIT_DONE)
+    if (status == EXIT_DONE && !record->sampling.targets.is_gathered)
         announce(record, session, &totals, signal);
     return status;
 }
@@ -230,12 +232,16 @@ static void record_launched(void *context, const struct launch *launch)
         sampling_failure(&record->sampling, &error);
 }
 
-static int run_record(const struct arguments *arguments)
+static int record_here(const struct arguments *arguments)
 {
     SCOPED(record_deinit) struct record record = {.recording = -1};
     struct error error;
-    if (!parse(&record, arguments, &error))
+    if (!record_parse(&record.sampling, &record.request, arguments, &error))
         return message_usage(&error);
+    /* A launched job has the terminal, unless its output is captured. */
+    record.shows_progress =
+        !arguments_count(arguments, &option_hide_progress) &&
+        (!record.sampling.targets.program || arguments_count(arguments, &option_capture));
     int status = find_target(&record, arguments);
     if (status != EXIT_DONE)
         return status;
@@ -257,6 +263,18 @@ static int run_record(const struct arguments *arguments)
     return sample_and_write(&record, session);
 }
 
+static bool check_usage(const struct arguments *arguments, struct error *error)
+{
+    SCOPED(sampling_deinit) struct sampling sampling = {0};
+    return record_parse(&sampling, &(struct render_request){0}, arguments, error);
+}
+
+static int run_record(const struct arguments *arguments)
+{
+    return slurm_dispatch(arguments,
+                          (struct slurm_command){record_here, gather_record, check_usage});
+}
+
 const struct command command_record = {
     .name = "record",
     .summary = "Sample stacks into one file",
@@ -274,12 +292,14 @@ const struct command command_record = {
                 "sidelight record -p 1234 -d 30 -o profile.html\n"
                 "# From a sidecar that starts before its Flyte task\n"
                 "sidelight record --flyte --wait -o task.html\n"
+                "# Every node of a Slurm job, from a login node\n"
+                "sidelight record --slurm-job 812 -d 30 -o job.html\n"
                 "# Where each thread of a program and its children runs or waits\n"
                 "sidelight record -s -t --idle -o wall.svg -- python job.py\n"
                 "# A recording, to convert later with `sidelight report`\n"
                 "sidelight record -p 1234 --idle -o profile.slr\n",
     .options = (const struct option_spec *const[]){TARGET_OPTIONS,
-                                                   &option_file,
+                                                   &option_record_output,
                                                    &option_format,
                                                    &option_duration,
                                                    &option_rate,
@@ -303,6 +323,8 @@ const struct command command_record = {
                                                    &option_type_check,
                                                    &option_capture,
                                                    &option_hide_progress,
+                                                   SLURM_OPTIONS,
+                                                   &option_gathered,
                                                    NULL},
     .takes_program = true,
     .run = run_record,

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/arguments.h"
+#include "cli/gather_relay.h"
 #include "cli/targets.h"
 
 #define LONGEST_WAIT_SECONDS 1e9
@@ -16,8 +17,9 @@ const struct option_spec option_container = {
 const struct option_spec option_cgroup = {"cgroup", 0, "PATH", "Those in and below a cgroup", NULL};
 const struct option_spec option_flyte = {"flyte", 0, NULL,
                                          "The process that runs a Flyte task's code", NULL};
-const struct option_spec option_slurm_job = {"slurm-job", 0, "JOB[.STEP]",
-                                             "A Slurm job's ranks on this node", NULL};
+const struct option_spec option_slurm_job = {
+    "slurm-job", 0, "JOB[.STEP]",
+    "A Slurm job's ranks: for record and dump on all its nodes, else on this one", NULL};
 const struct option_spec option_rank = {"rank", 0, "LIST", "Only these ranks, such as 0,4-7", NULL};
 const struct option_spec option_flink = {"flink", 0, NULL, "Flink's TaskManagers", NULL};
 const struct option_spec option_all = {"all", 0, NULL,
@@ -97,6 +99,7 @@ bool targets_parse(struct targets *targets, enum targets_use use, const struct a
 {
     *targets = (struct targets){.use = use, .as_py_spy = arguments->as_py_spy};
     targets->subprocesses = arguments_count(arguments, &option_subprocesses);
+    targets->is_gathered = arguments_count(arguments, &option_gathered);
     targets->waits = arguments_count(arguments, &option_wait);
     double seconds = 0;
     if (!parse_selector(&targets->selector, arguments, error) ||

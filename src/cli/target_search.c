@@ -162,4 +162,9 @@ void target_search_explain(struct targets *targets, struct error *error)
                                            : "if it has yet to start, add --wait");
     if (!others)
         sight_explain(error);
+    if (selector->slurm_job && !targets->is_gathered)
+        error_advise(
+            error,
+            "only this node was searched: `record` and `dump` reach the others if srun is on PATH, "
+            "and any command runs on one after `srun --overlap --jobid JOB -N1 -n1 -w NODE --pty`");
 }

@@ -247,12 +247,16 @@ int targets_find(struct targets *targets)
         targets->absence = error;
         return EXIT_DONE;
     }
+    if (result == SEARCH_NOTHING && targets->is_gathered && !target_search_refusal(targets)) {
+        message_failure(&error);
+        return EXIT_NOTHING;
+    }
     bool samples = targets->use == TARGETS_TO_SAMPLE;
     if (result != SEARCH_FOUND || (samples && !check_named(targets, &error)))
         return message_failure(&error);
     if (samples)
         notice_workers(targets);
-    if (targets->use != TARGETS_TO_LIST)
+    if (targets->use != TARGETS_TO_LIST && !targets->is_gathered)
         announce(targets);
     if (samples)
         warn_of_refusals(targets);

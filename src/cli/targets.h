@@ -31,6 +31,7 @@ struct targets {
     char **program; /* To launch, or NULL. It ends with NULL. */
     bool as_py_spy, subprocesses;
     bool waits;
+    bool is_gathered;  /* Another Sidelight asks, and may be asking many. */
     uint64_t patience; /* 0 for no limit. */
 
     /* Set by targets_find. */

@@ -223,8 +223,9 @@ static bool has_srun(const struct search *search)
 {
     VECTOR_EACH (chosen, &search->selection->chosen)
         for (struct resident *below = *chosen + 1; below < (*chosen)->end; below++)
-            if (text_starts_with(census_command(below), "srun ") ||
-                strstr(census_command(below), "/srun "))
+            if ((text_starts_with(census_command(below), "srun ") ||
+                 strstr(census_command(below), "/srun ")) &&
+                !strstr(census_command(below), " --job-name=" SLURM_STEP_NAME))
                 return true;
     return false;
 }

@@ -44,7 +44,7 @@ bool selector_has_rank(const struct selector *selector, const char *rank)
 
 static bool is_slurm_job(const char *text)
 {
-    size_t length = strspn(text, DIGITS "_");
+    size_t length = strspn(text, DIGITS "_+");
     if (!isdigit((unsigned char)text[0]) || !strchr(".", text[length]))
         return false;
     const char *step = text + length + 1;

@@ -6,6 +6,9 @@
 #include "base/error.h"
 #include "target/proc.h"
 
+/* How the names of the steps begin in which we visit a job's nodes. */
+#define SLURM_STEP_NAME "sidelight-"
+
 /* All zeroes asks for the one job in sight. The strings are borrowed. */
 struct selector {
     pid_list pids;

@@ -1,5 +1,6 @@
 #include "formats/recording.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -69,11 +70,15 @@ static void send_failures(struct recording *recording, struct sink sink)
 {
     struct tables *tables = &recording->aggregate.tables;
     for (size_t i = 0; sink.event && i < recording->input_count; i++) {
-        if (!recording->inputs[i].failure)
+        const struct recording_input *input = &recording->inputs[i];
+        if (!input->failure && !input->absence)
             continue;
         SCOPED_FREE char *text =
-            heap_format("A file is left out: %s.", recording->inputs[i].failure);
-        labels_id facts = tables_add_label(tables, 0, "kind", NOTE_UNREADABLE);
+            input->absence
+                ? heap_format("%c%s.", toupper((unsigned char)*input->absence), input->absence + 1)
+                : heap_format("A file is left out: %s.", input->failure);
+        labels_id facts =
+            tables_add_label(tables, 0, "kind", input->absence ? NOTE_UNANSWERED : NOTE_UNREADABLE);
         struct event note = {.attributes = tables_add_label(tables, facts, "text", text),
                              .kind = tables_add_string(tables, EVENT_NOTE)};
         sink.event(sink.context, &note);
@@ -247,9 +252,12 @@ static void leave_out_repeats(struct recording *recording, const struct overlap 
 
 static bool survey_inputs(struct recording *recording, struct survey *survey, struct error *error)
 {
+    size_t files = 0;
     for (size_t i = 0; i < recording->input_count; i++) {
         struct recording_input *input = &recording->inputs[i];
-        if (survey_input(recording, input, survey, error))
+        input->left_out = input->absence;
+        files += !input->absence;
+        if (input->absence || survey_input(recording, input, survey, error))
             continue;
         if (recording->input_count == 1)
             return false;
@@ -266,8 +274,8 @@ static bool survey_inputs(struct recording *recording, struct survey *survey, st
             (recording->merge.unix_time < 0 || input->unix_time < recording->merge.unix_time))
             recording->merge.unix_time = input->unix_time;
     }
-    if (recording->failures == recording->input_count)
-        return error_set(error, "none of the %zu files could be read", recording->input_count);
+    if (recording->failures == files)
+        return error_set(error, "none of the %zu files could be read", files);
     if (!survey->filter->conditions.count)
         return true;
     recording->merge.selected = survey->selected;

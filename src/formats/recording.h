@@ -13,6 +13,8 @@ struct recording_input {
     char *name;     /* For messages, and its path if it has no descriptor. */
     int descriptor; /* Seekable, or -1 to open it whenever it is read. Both are the caller's. */
     bool found;     /* By searching a folder: the user did not name it. */
+    /* If not NULL, it is no file but stands for those that never came, as this sentence says. */
+    const char *absence;
 
     /* Set by recording_load. */
     uint64_t length; /* Of the whole blocks. What is appended later is never read. */

@@ -141,6 +141,7 @@ struct sink {
 #define NOTE_COMPACTED "compacted" /* The kind for a digest. It may have folded (1) too. */
 #define NOTE_UNREADABLE                                                                            \
     "unreadable" /* The kind for a file that a merge left out. It has no labels. */
+#define NOTE_UNANSWERED "unanswered" /* Likewise, for nodes or pods that were asked in vain. */
 /* file (as frames have it); line; text: that line and those after it, with newlines between them.
  * Its time is 0. */
 #define EVENT_SOURCE "source"

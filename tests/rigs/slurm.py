@@ -8,6 +8,7 @@ they see the cluster's processes and no others, by the pids that those have insi
 the host's. Slurm tracks processes through /proc, and makes no cgroups.
 """
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -68,12 +69,27 @@ class Slurm:
             self.process.kill()
         self.process.wait(PATIENCE)
 
-    def run(self, *command, cwd=None, env=None, **options):
-        """As harness.call, for any program."""
+    def entering(self, *command, cwd=None, env=None):
+        """The words and the environment that run a command in the cluster."""
         enter = ["--target", self.first, *NAMESPACES, f"--wdns={cwd or self.folder}"]
         sanitizers = {name: value for name, value in os.environ.items() if "SAN_OPTIONS" in name}
         environment = {**self.environment, **sanitizers, **(env or {})}
-        return call("nsenter", *enter, *command, env=environment, **options)
+        return ["nsenter", *enter, *command], environment
+
+    def run(self, *command, cwd=None, env=None, **options):
+        """As harness.call, for any program."""
+        words, environment = self.entering(*command, cwd=cwd, env=env)
+        return call(*words, env=environment, **options)
+
+    @contextlib.contextmanager
+    def stopped(self, node):
+        """The node's daemon takes connections and answers none."""
+        pid = self.run("cat", f"/run/{node}.pid").stdout.strip()
+        self.run("sh", "-c", f"kill -STOP {pid}")
+        try:
+            yield
+        finally:
+            self.run("sh", "-c", f"kill -CONT {pid}")
 
     def submit(self, folder, script, *options):
         """Gives the job's id. It runs in `folder`, and its output goes to slurm-ID.out there."""
@@ -81,7 +97,7 @@ class Slurm:
         return self.run(*submit, cwd=folder, input=script, stdin=None).stdout.strip()
 
     def cancel_all(self):
-        self.run("scancel", "--user=root")
+        self.run("scancel", "--partition=all")
         self.until(lambda: not self.run("squeue", "--noheader").stdout, "the jobs to end")
 
 

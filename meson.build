@@ -57,6 +57,7 @@ subdir('src/alloc')
 subdir('src/capture')
 subdir('src/memory')
 subdir('src/recorder')
+subdir('src/net')
 subdir('src/cli')
 
 includes = include_directories('src')
@@ -68,9 +69,9 @@ core = declare_dependency(
 
 sidelight = executable(
   'sidelight',
-  cli_sources,
+  cli_sources + (static ? static_sources : []),
   dependencies: core,
-  link_args: static ? ['-static', '-Wl,--gc-sections'] : [],
+  link_args: static ? static_link_arguments : [],
   install: true,
 )
 

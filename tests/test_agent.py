@@ -1,6 +1,7 @@
 """Which processes `agent` follows as they come and go, and that it counts their time."""
 
 import http.client
+import itertools
 import os
 import re
 import signal
@@ -56,7 +57,7 @@ class Agent(Job):
         return slr.read(converted)
 
     def scrape(self):
-        return self.receive(self.request("/debug/pprof/profile?seconds=1"))
+        return self.receive(self.request("/debug/pprof/profile?seconds=1&labels=all"))
 
     def await_sample(self, function):
         def find():
@@ -66,7 +67,7 @@ class Agent(Job):
 
     def open_window(self):
         """It lasts until the agent stops. A later one that has closed shows that it is open."""
-        connection = self.request("/debug/pprof/profile?seconds=120")
+        connection = self.request("/debug/pprof/profile?seconds=120&labels=all")
         self.scrape()
         return connection
 
@@ -102,7 +103,12 @@ def test_jobs_come_and_go_with_their_labels(agent_on, sandbox, one_python, engin
     agent.await_words("waiting for a Python or Java job")
     for number in ("812", "813"):
         job = spinner(
-            sandbox, one_python, f"job_{number}", SLURM_JOB_ID=number, SLURM_STEP_ID=0, SLURM_PROCID=5
+            sandbox,
+            one_python,
+            f"job_{number}",
+            SLURM_JOB_ID=number,
+            SLURM_STEP_ID=0,
+            SLURM_PROCID=5,
         )
         labels = agent.await_sample(f"job_{number}").labels
         assert (labels["job"], labels["rank"], labels["team"]) == (number, "5", "search")
@@ -177,7 +183,9 @@ def test_it_ends_with_the_pid_that_it_was_given(agent_on, sandbox, one_python, m
 
 @pytest.mark.parallel
 def test_a_command_keeps_its_output_and_status(agent_on, one_python):
-    code = "import select\ndef mine():\n while not select.select([0], [], [], 0)[0]: sum(range(99999))"
+    code = (
+        "import select\ndef mine():\n while not select.select([0], [], [], 0)[0]: sum(range(99999))"
+    )
     agent = agent_on("--", one_python, "-c", code + "\nmine(); print('out'); exit(7)")
     agent.await_sample("mine")
     assert agent.ask() == "out"
@@ -220,7 +228,9 @@ def test_names_stay_right_when_the_tables_are_emptied(agent_on, sandbox, one_pyt
         job.ask("in_long_names 1")
     agent.stop()
     stacks = [it.names for it in agent.receive(window).samples]
-    calls = [pair for it in stacks for pair in zip(it, it[1:]) if pair[1].startswith("inner_")]
+    calls = [
+        pair for it in stacks for pair in itertools.pairwise(it) if pair[1].startswith("inner_")
+    ]
     assert len(calls) > 1000
     assert all(inner.replace("inner", "outer") == outer for outer, inner in calls)
 

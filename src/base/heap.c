@@ -33,3 +33,8 @@ char *heap_format(const char *format, ...)
     va_end(arguments);
     return required(length < 0 ? NULL : text);
 }
+
+FILE *heap_open_stream(char **contents, size_t *length)
+{
+    return required(open_memstream(contents, length));
+}

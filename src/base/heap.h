@@ -11,3 +11,6 @@ void *heap_allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 void *heap_resize(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
 char *heap_copy_string(const char *text) __attribute__((returns_nonnull));
 char *heap_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
+
+/* What is written to it is in `*contents`, to free, once it has been closed. */
+FILE *heap_open_stream(char **contents, size_t *length) __attribute__((returns_nonnull));

@@ -104,6 +104,14 @@ size_t text_add_fitted(struct buffer *out, const char *text, size_t columns)
     return used;
 }
 
+size_t text_fitting_length(const char *text, size_t limit)
+{
+    size_t length = strnlen(text, limit);
+    while (length && ((uint8_t)text[length] & 0xc0) == 0x80)
+        length--;
+    return length;
+}
+
 bool text_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -21,6 +21,9 @@ void text_add_printable(struct buffer *out, const char *text);
 /* Appends `text` made printable, cut with an ellipsis to `columns`. Returns the columns used. */
 size_t text_add_fitted(struct buffer *out, const char *text, size_t columns);
 
+/* The length of the longest start of valid `text` that has whole characters and `limit` bytes. */
+size_t text_fitting_length(const char *text, size_t limit);
+
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 

@@ -1,12 +1,8 @@
 /* Where the agent's profiles go: --push and --listen. */
 #pragma once
 
-#include "cli/sampling_options.h"
+#include "cli/agent_net_options.h"
 #include "recorder/windows.h"
-
-extern const struct option_spec option_push, option_listen;
-
-#define AGENT_NET_OPTIONS &option_push, &option_listen
 
 /* NULL on wrong usage. `sampling` is borrowed. It starts no thread, since a launch may follow. */
 struct agent_net *agent_net_parse(const struct arguments *arguments,

@@ -1,6 +1,7 @@
 cli_sources = files(
   'agent.c',
   'agent_net.c',
+  'agent_net_options.c',
   'agent_scout.c',
   'alloc_options.c',
   'arguments.c',

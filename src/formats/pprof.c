@@ -5,6 +5,8 @@
  * Concatenated messages read as one, with their repeated fields joined. So each string, function,
  * location and sample goes out as a small Profile of its own, and the whole is never in memory.
  */
+#include "formats/pprof.h"
+
 #include "analysis/roots.h"
 #include "base/clock.h"
 #include "base/scope.h"
@@ -16,9 +18,13 @@
 #include "formats/wording.h"
 #include "pprof.pb-c.h"
 
+#define MARKER_CUT "<truncated>"
+
 struct encoder {
     ProtobufCBuffer output; /* First, so that a pointer to it is one to the whole. */
     struct gzip_writer *gzip;
+    size_t size;                       /* Before compression. */
+    const struct pprof_limits *limits; /* Or NULL. */
     struct tables *tables;
     struct roots roots;
     struct frame_merger location_merger, function_merger;
@@ -47,7 +53,9 @@ static void encoder_deinit(struct encoder *encoder)
 
 static void append_output(ProtobufCBuffer *output, size_t length, const uint8_t *data)
 {
-    gzip_writer_add(((struct encoder *)output)->gzip, data, length);
+    struct encoder *encoder = (struct encoder *)output;
+    encoder->size += length;
+    gzip_writer_add(encoder->gzip, data, length);
 }
 
 /* Gives `key` the next id from 1, unless it has one. */
@@ -62,9 +70,12 @@ static bool is_new(struct map *ids, uint64_t key)
 static int64_t encode_string(struct encoder *encoder, string_id string)
 {
     if (is_new(&encoder->strings, string)) {
+        char *text = encoder->tables->strings.items[string];
+        size_t length = encoder->limits ? text_fitting_length(text, encoder->limits->string) : 0;
+        SCOPED_FREE char *cut = length && text[length] ? strndup(text, length) : NULL;
         Pprof__Profile piece = PPROF__PROFILE__INIT;
         piece.n_string_table = 1;
-        piece.string_table = &encoder->tables->strings.items[string];
+        piece.string_table = cut ? &cut : &text;
         pprof__profile__pack_to_buffer(&piece, &encoder->output);
     }
     return map_get(&encoder->strings, string) - 1;
@@ -102,7 +113,7 @@ static uint64_t encode_function(struct encoder *encoder, frame_id id)
         function.name = encode_string(encoder, frame->name);
         function.filename = encode_text(encoder, frame_shown_file(encoder->tables, frame, true));
         const char *short_file = names_unguessable_short_file(encoder->tables, frame);
-        if (short_file)
+        if (short_file && !encoder->limits)
             function.short_filename = (char *)short_file;
         function.start_line = frame->first_line;
         Pprof__Profile piece = PPROF__PROFILE__INIT;
@@ -138,11 +149,18 @@ static uint64_t encode_location(struct encoder *encoder, frame_id id)
     return map_get(&encoder->locations, id);
 }
 
+/* A server would cut a deep stack at its leaf, where the time goes. We cut it at the root. */
 static void encode_stack(struct encoder *encoder, stack_id stack)
 {
-    for (; stack; stack = encoder->tables->stacks.items[stack].parent) {
-        uint64_t location = encode_location(encoder, encoder->tables->stacks.items[stack].frame);
+    const struct pprof_limits *limits = encoder->limits;
+    while (stack) {
+        struct stack_node node = encoder->tables->stacks.items[stack];
+        if (limits && ((node.parent && encoder->path.count + 1 >= limits->depth) ||
+                       encoder->size >= limits->bytes + limits->bytes / 2))
+            node = (struct stack_node){.frame = tables_add_marker(encoder->tables, MARKER_CUT)};
+        uint64_t location = encode_location(encoder, node.frame);
         VECTOR_PUSH(&encoder->path, location);
+        stack = node.parent;
     }
 }
 
@@ -282,13 +300,10 @@ static void encode_samples(struct encoder *encoder, const struct aggregate *aggr
     }
 }
 
-static bool write_pprof(struct recording *recording, const struct format_options *options,
-                        FILE *stream, struct error *error)
+static void encoder_init(struct encoder *encoder, struct aggregate *aggregate,
+                         const struct format_options *options, FILE *stream)
 {
-    (void)error;
-    struct aggregate *aggregate = &recording->aggregate;
-    SCOPED(encoder_deinit)
-    struct encoder encoder = {
+    *encoder = (struct encoder){
         .output = {append_output},
         .gzip = gzip_writer_create(stream),
         .tables = &aggregate->tables,
@@ -296,6 +311,37 @@ static bool write_pprof(struct recording *recording, const struct format_options
         .location_merger = {&aggregate->tables, options->lines, .full_filenames = true},
         .function_merger = {&aggregate->tables, LINES_FUNCTION, .full_filenames = true},
     };
+}
+
+size_t pprof_write_part(const struct pprof_part *part, FILE *stream)
+{
+    SCOPED(encoder_deinit) struct encoder encoder = {0};
+    encoder_init(&encoder, part->aggregate, &(struct format_options){.lines = LINES_EXACT}, stream);
+    const struct pprof_limits *limits = encoder.limits = part->limits;
+    struct summary heading = part->aggregate->summary;
+    heading.unix_time += (int64_t)part->delay;
+    encode_header(&encoder, &heading, part->view);
+
+    size_t taken = 0;
+    while (taken < part->count &&
+           (!limits || !taken || (taken < limits->samples && encoder.size < limits->bytes))) {
+        const struct pprof_sample *sample = &part->samples[taken++];
+        int64_t values[] = {(int64_t)sample->count, (int64_t)MIN(sample->weight, INT64_MAX)};
+        encode_sample(&encoder, &(struct tally){.stack = sample->stack},
+                      &(struct origin){.labels = part->has_labels ? sample->labels : 0}, values,
+                      ARRAY_LENGTH(values));
+    }
+    gzip_writer_finish(encoder.gzip);
+    return taken;
+}
+
+static bool write_pprof(struct recording *recording, const struct format_options *options,
+                        FILE *stream, struct error *error)
+{
+    (void)error;
+    struct aggregate *aggregate = &recording->aggregate;
+    SCOPED(encoder_deinit) struct encoder encoder = {0};
+    encoder_init(&encoder, aggregate, options, stream);
     encode_header(&encoder, &aggregate->summary, options->view);
     if (view_is_of_allocations(options->view)) {
         encode_heap_header(&encoder, aggregate, options->view);

@@ -53,7 +53,9 @@ def in_long_names(seconds):
     end = time.thread_time() + seconds
     for number in itertools.count():
         name = f"{number}_{'x' * 200}"
-        code = f"def inner_{name}(): burn(0.0005)\ndef outer_{name}(): inner_{name}()\nouter_{name}()"
+        code = (
+            f"def inner_{name}(): burn(0.0005)\ndef outer_{name}(): inner_{name}()\nouter_{name}()"
+        )
         exec(compile(code, f"/{name * 4}.py", "exec"), {"burn": burn})
         if time.thread_time() > end:
             break

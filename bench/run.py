@@ -24,6 +24,7 @@ import overhead
 import real_job
 import rig
 import run_cost
+import scaling
 import selection
 
 BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
@@ -41,6 +42,7 @@ BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
     "compaction": durability.compaction,
     "oom": oom.verdicts,
     "real": real_job.real,
+    "scaling": scaling.scaling,
     "selection": selection.selection,
     "viewer": html_report.viewer,
     "merging": merging.merging,

@@ -18,6 +18,7 @@ from harness import PATIENCE, TARGETS, Job, children_of, recorded_so_far
 
 pytestmark = pytest.mark.parallel
 
+SBATCH = Path(__file__).parents[1] / "deploy/slurm/profile.sbatch"
 NODES = {"0": "n1", "1": "n1", "2": "n2", "3": "n2"}
 SHAPE = ["--nodes=2", "--ntasks=4", "--ntasks-per-node=2"]
 LOGIN = """mount -t tmpfs none private && cp "$0" private/sidelight && cd private &&
@@ -358,3 +359,31 @@ def test_a_heterogeneous_job_and_its_parts(login):
     job = login.submit(*parts, script="srun {rank} : {rank}")
     assert login.dumped("--slurm-job", job) == login.dumped("--slurm-job", f"{job}.0") == NODES
     assert login.dumped("--slurm-job", f"{job}+1") == {"2": "n2", "3": "n2"}
+
+
+def test_the_example_gives_one_report_with_ranks_and_stragglers(login):
+    (login.folder / "bin/sidelight").symlink_to(login.sidelight)
+    submit = ["sbatch", "--parsable", *SHAPE, SBATCH, *login.rank]
+    job = login.slurm.run(*submit, cwd=login.folder, env=login.path).stdout.strip()
+    out = login.folder / "out" / job
+
+    def has_enough():
+        counts = [
+            sum(recorded_so_far(out / rank / "profile.slr").stacks().values()) for rank in NODES
+        ]
+        arrivals = login.folder / "arrivals"
+        return min(counts) >= 200 and arrivals.stat().st_size >= 4 * 50
+
+    login.slurm.until(has_enough, "samples")
+    (login.folder / "stop").touch()
+    state = ["squeue", "--noheader", "--states=all", "--format=%T", "--jobs", job]
+    login.slurm.until(lambda: login.slurm.run(*state).stdout == "COMPLETED\n", "the job's end")
+    assert re.search(
+        r"Straggler +rank 1 .* in forward", (login.folder / f"slurm-{job}.out").read_text()
+    )
+    assert out.with_suffix(".html").stat().st_size
+    summary = json.loads(
+        login.call("report", out, "-f", "json", "--group-by", "rank", "--view", "wall").stdout
+    )
+    assert {"rank": "1"} in [finding["labels"] for finding in findings(summary, "straggler")]
+    assert not findings(summary, "missing_ranks") and len(summary["groups"]) == 4

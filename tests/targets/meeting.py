@@ -17,7 +17,9 @@ def barrier(step):
 
 
 def forward():
-    time.sleep(0.05 if rank == 1 else 0.002)
+    # On one line, the slow rank's steps would pass for a few long waits, which prove little.
+    time.sleep(0.025 if rank == 1 else 0.001)
+    time.sleep(0.025 if rank == 1 else 0.001)
 
 
 def load_batch(shard):

@@ -2,12 +2,16 @@
 
 #include <libiberty/demangle.h>
 #include <setjmp.h>
+#include <stdatomic.h>
 
+#include "base/clock.h"
 #include "base/text.h"
+#include "runtime/native/fault_guard.h"
 
 enum {
     SYMBOL_LENGTH_LIMIT = 4096,
-    NAME_LENGTH_LIMIT = 1024
+    NAME_LENGTH_LIMIT = 1024,
+    OVERRUN_LIMIT = 8, /* Then we have less patience. */
 };
 
 /* Where the suffixes of a compiler's copies and fragments begin. Go's names have dots of their own.
@@ -31,32 +35,51 @@ static size_t length_without_suffixes(const char *symbol)
     return strlen(symbol);
 }
 
-struct output {
-    struct buffer *name;
+typedef int demangler(const char *symbol, int options, demangle_callbackref take, void *context);
+
+struct attempt {
+    demangler *run;
+    const char *symbol;
+    char text[NAME_LENGTH_LIMIT];
+    size_t length;
+    bool is_whole, is_cut;
     jmp_buf full;
 };
 
 /* Back references let a short symbol stand for gigabytes, and only a jump stops the demanglers. */
 static void take_piece(const char *piece, size_t length, void *context)
 {
-    struct output *output = context;
-    size_t room = NAME_LENGTH_LIMIT - output->name->length;
-    buffer_add(output->name, piece, MIN(length, room));
-    if (length > room)
-        longjmp(output->full, 1);
+    struct attempt *attempt = context;
+    size_t taken = MIN(length, sizeof attempt->text - attempt->length);
+    if (taken)
+        memcpy(attempt->text + attempt->length, piece, taken);
+    attempt->length += taken;
+    attempt->is_cut = taken < length;
+    if (attempt->is_cut)
+        longjmp(attempt->full, 1);
 }
 
-typedef int demangler(const char *symbol, int options, demangle_callbackref take, void *context);
+static void run_attempt(void *context)
+{
+    struct attempt *attempt = context;
+    if (!setjmp(attempt->full))
+        attempt->is_whole = attempt->run(attempt->symbol, DMGL_NO_OPTS, take_piece, attempt);
+}
 
+/* They can also work for ever without a word: on C++'s packs, and on Rust's bound lifetimes. */
 static bool try_demangler(demangler *run, const char *symbol, struct buffer *name)
 {
-    struct output output = {.name = name};
-    buffer_truncate(name, 0);
-    if (setjmp(output.full)) {
-        buffer_add_string(output.name, "...");
-        return true;
+    static atomic_uint overruns;
+    struct attempt attempt = {run, symbol};
+    uint64_t limit = overruns < OVERRUN_LIMIT ? 200 * MILLISECOND : 2 * MILLISECOND;
+    if (!fault_guard_run_within(limit, run_attempt, &attempt)) {
+        overruns++;
+        return false;
     }
-    return run(symbol, DMGL_NO_OPTS, take_piece, &output) && name->length;
+    buffer_truncate(name, 0);
+    buffer_add(name, attempt.text, attempt.length);
+    buffer_add_string(name, attempt.is_cut ? "..." : "");
+    return attempt.is_cut || (attempt.is_whole && attempt.length);
 }
 
 /* As in `name[abi:cxx11]`. */

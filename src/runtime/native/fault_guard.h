@@ -11,3 +11,6 @@
  * should keep what it allocates in `context`. Faults elsewhere end the process as ever.
  */
 bool fault_guard_run(void (*work)(void *context), void *context);
+
+/* The same, and ends it too once it has had that much CPU time. So it must not allocate or lock. */
+bool fault_guard_run_within(uint64_t nanoseconds, void (*work)(void *context), void *context);

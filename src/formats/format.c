@@ -32,6 +32,12 @@ const struct format *format_by_extension(const char *path)
     return found;
 }
 
+uint64_t format_entries(const struct sample *sample)
+{
+    const uint64_t limit = 100000;
+    return sample->flags & SAMPLE_SUMMED || sample->count > limit ? 1 : sample->count;
+}
+
 struct call_tree_shape format_tree_shape(const struct format_options *options)
 {
     return (struct call_tree_shape){

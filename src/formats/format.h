@@ -61,6 +61,12 @@ const struct format *format_at(size_t index);
 /* It ignores case, and gives NULL if there is no such format. */
 const struct format *format_by_extension(const char *path);
 
+/*
+ * For a format with an entry for each observation: how many this sample gets. A sum has no single
+ * ones, and a count beyond any recorder's must not make a few bytes into gigabytes.
+ */
+uint64_t format_entries(const struct sample *sample);
+
 struct call_tree_shape format_tree_shape(const struct format_options *options);
 
 extern const struct format format_flamegraph, format_raw, format_speedscope, format_chrometrace,

@@ -176,8 +176,7 @@ static void write_sample(void *context, const struct sample *sample)
     /* Readers take a period of 0 for 1. */
     struct view view = script->options->view;
     uint64_t weight = allocations_weigh(sample, view);
-    uint64_t count =
-        sample->flags & SAMPLE_SUMMED || view_is_of_allocations(view) ? 1 : sample->count;
+    uint64_t count = view_is_of_allocations(view) ? 1 : format_entries(sample);
     if (weight || sample->metric != METRIC_TIME)
         count = MIN(count, weight);
     uint64_t step = count > 1 ? sample->duration / (count - 1) : 0;

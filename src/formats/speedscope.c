@@ -97,7 +97,7 @@ static struct thread *find_thread(struct exporter *exporter, labels_id labels)
  */
 static uint64_t count_entries(const struct sample *sample)
 {
-    return sample->metric == METRIC_TIME && !(sample->flags & SAMPLE_SUMMED) ? sample->count : 1;
+    return sample->metric == METRIC_TIME ? format_entries(sample) : 1;
 }
 
 static void survey_sample(void *context, const struct sample *sample)

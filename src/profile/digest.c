@@ -28,7 +28,7 @@ struct detail {
 
 struct heap_change {
     uint64_t time;
-    int64_t bytes;
+    uint64_t bytes; /* Of either sign. A job can claim enough to make sums wrap. */
 };
 
 struct gathering {
@@ -65,7 +65,7 @@ static void survey_sample(void *context, const struct sample *sample)
         map_set(&gathering->change_index, time, (uint32_t)gathering->changes.count);
     }
     gathering->changes.items[map_get(&gathering->change_index, time) - 1].bytes +=
-        frees ? -(int64_t)sample->weight : (int64_t)sample->weight;
+        frees ? -sample->weight : sample->weight;
 }
 
 static int compare_changes(const void *one, const void *other)
@@ -83,7 +83,7 @@ static void find_heap_peak(struct gathering *gathering)
     int64_t alive = 0;
     int64_t most = 0;
     VECTOR_EACH (change, &gathering->changes) {
-        alive += change->bytes;
+        alive = (int64_t)((uint64_t)alive + change->bytes);
         if (alive > most)
             gathering->digest.heap_peak = change->time;
         most = MAX(most, alive);
@@ -122,7 +122,8 @@ static void gather_counter(void *context, const struct counter *counter)
     uint64_t key = map_key(counter->labels, counter->name);
     uint32_t number = map_get(&gathering->loss_index, key);
     if (number) {
-        digest->counters.items[number - 1].value += counter->value;
+        int64_t *sum = &digest->counters.items[number - 1].value;
+        *sum = (int64_t)((uint64_t)*sum + (uint64_t)counter->value);
         digest->counters.items[number - 1].time = counter->time;
         return;
     }

@@ -122,8 +122,10 @@ static void choose_moments(struct bundle *bundle, uint64_t step_length)
         int64_t told = 0;
         VECTOR_EACH (curve, &bundle->curves) {
             raise_peak(&curve->peak, curve->value, at);
-            levels[curve->place] = curve->value;
-            told += curve->tells ? curve->value : 0;
+            /* A job can claim any size, and these are added up. */
+            int64_t level = MIN(MAX(curve->value, 0), (int64_t)1 << 56);
+            levels[curve->place] = level;
+            told += curve->tells ? level : 0;
         }
         for (size_t i = 0; i < ARRAY_LENGTH(stacked); i++) {
             levels[i] += i ? levels[i - 1] : 0;

@@ -119,6 +119,8 @@ static void decode_sample(struct decoder *decoder, struct reader *fields)
     sample.weight = reader_varint(fields);
     sample.duration = reader_varint(fields);
     fields->failed |= !sample.count || sample.count > UINT32_MAX || sample.duration > INT64_MAX;
+    /* Its end is a time too. */
+    sample.duration = MIN(sample.duration, INT64_MAX - sample.time);
     if (!fields->failed && decoder->sink.sample)
         decoder->sink.sample(decoder->sink.context, &sample);
 }

@@ -42,7 +42,8 @@ bool hooks_resolve(void)
                 dlerror();
     is_resolving = false;
     errno = number;
-    return is_done = true;
+    is_done = true;
+    return true;
 }
 
 bool hooks_in_other_allocator(const void *address)

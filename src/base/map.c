@@ -22,10 +22,9 @@ void map_clear(struct map *map)
 
 static struct map_slot *find_slot(const struct map *map, uint64_t key)
 {
-    /* Keys are addresses and packed ids, whose low bits alone would collide. */
-    uint64_t hash = (key ^ (key >> 29)) * 0x9e3779b97f4a7c15ULL;
     size_t mask = map->capacity - 1;
-    size_t index = (hash >> 32) & mask;
+    /* Keys are addresses and packed ids, whose low bits alone would collide. */
+    size_t index = map_home(key ^ (key >> 29), map->slots, map->capacity);
     while (map->slots[index].value && map->slots[index].key != key)
         index = (index + 1) & mask;
     return &map->slots[index];

@@ -9,6 +9,7 @@
 
 enum {
     CACHED_PAGES = 256,
+    ITEM_LIMIT = 1 << 22,
     MINOR_WITH_ENTRY_FLAG = 11, /* Before it every frame is entered from C; after it, by a shim. */
 };
 
@@ -57,7 +58,7 @@ void dump_forget_processes(struct dump *dump)
 {
     VECTOR_EACH (process, &dump->processes)
         process_part_deinit(process);
-    dump->processes.count = 0;
+    dump->processes.count = dump->items = 0;
 }
 
 void dump_deinit(struct dump *dump)
@@ -79,6 +80,17 @@ void dump_warn(struct dump *dump, const struct error *error)
     VECTOR_PUSH(&dump->warnings, heap_copy_string(error->message));
 }
 
+bool dump_spend(struct dump *dump, size_t count)
+{
+    dump->items += count;
+    if (dump->items < ITEM_LIMIT)
+        return true;
+    dump_warn(dump,
+              &(struct error){0, "there are too many frames and variables, so some are left out; "
+                                 "dump fewer processes, or leave out --locals and --async"});
+    return false;
+}
+
 void dump_locals_deinit(dump_locals *locals)
 {
     VECTOR_EACH (list, locals)
@@ -94,7 +106,9 @@ void dump_read_locals(struct dump *dump, const struct python_runtime *runtime,
         return;
     python_objects_reset(&dump->objects, runtime);
     VECTOR_EXTEND(locals, stack->count);
-    for (size_t i = 0; i < stack->count; i++)
+    /* A variable takes several times the room of a frame. */
+    for (size_t i = 0; i < stack->count && dump_spend(dump, i ? 4 * locals->items[i - 1].count : 0);
+         i++)
         python_locals_read(&dump->objects, &stack->frames[i], dump->options.value_limit,
                            &locals->items[i]);
     if (still)
@@ -128,6 +142,10 @@ void dump_add_frames(const struct dump_source *source, stack_id named,
 {
     const struct tables *tables = &source->dump->tables;
     bool has_shims = source->runtime->layout.minor > MINOR_WITH_ENTRY_FLAG;
+    if (!dump_spend(source->dump, stack->count)) {
+        dump_add_unreadable(source->dump, frames);
+        return;
+    }
     for (size_t next = 0; named; named = tables->stacks.items[named].parent) {
         struct dump_frame frame = {tables->stacks.items[named].frame};
         size_t index = tables->frames.items[frame.frame].kind == FRAME_PYTHON
@@ -175,7 +193,8 @@ struct dump_thread dump_walk_state(const struct dump_source *source,
     own.lent = false;
     VECTOR_PUSH(&capture.states, own);
     struct snapshot *snapshot = snapshot_create();
-    bool walked = capture_walk(&capture, snapshot, false, &capture.stack) == PYTHON_WALKED;
+    bool walked = dump_spend(source->dump, 0) &&
+                  capture_walk(&capture, snapshot, false, &capture.stack) == PYTHON_WALKED;
     snapshot_destroy(snapshot);
 
     struct dump_thread thread = {state->tid, own.ident, .holds_gil = capture.stack.holds_gil};
@@ -183,5 +202,6 @@ struct dump_thread dump_walk_state(const struct dump_source *source,
         dump_add_stack(source, &capture.stack, &thread.frames);
     else
         dump_add_unreadable(source->dump, &thread.frames);
+    dump_spend(source->dump, walked ? 0 : capture.stack.count);
     return thread;
 }

@@ -56,6 +56,7 @@ struct dump {
     const char *core_path; /* Borrowed; NULL for live processes. */
     int core_signal;
     const char *origin_key; /* If gathered: the label that says where from, such as "node". */
+    size_t items; /* Frames, variables and futures that have been read. */
 
     struct python_objects objects; /* Room to work in. */
 };
@@ -77,6 +78,12 @@ void dump_deinit(struct dump *dump);
 
 /* Makes room for another look. The tables and the warnings stay. */
 void dump_forget_processes(struct dump *dump);
+
+/*
+ * Counts `count` more items, and says whether there is room for others. Corrupt threads and tasks
+ * can all share one deep stack, so the job's size is no limit to the dump's.
+ */
+bool dump_spend(struct dump *dump, size_t count);
 
 /* Keeps a copy of the error's message. */
 void dump_warn(struct dump *dump, const struct error *error);

@@ -23,14 +23,15 @@ const char *dump_future_kind_name(enum python_future_kind kind)
     return kind == PYTHON_FUTURE_TASK ? "task" : kind == PYTHON_FUTURE_GATHER ? "gather" : "future";
 }
 
-static void add_gathered(struct python_task_reader *reader, const struct python_objects *objects,
+static void add_gathered(struct python_task_reader *reader, struct dump *dump,
                          struct dump_task *task)
 {
+    const struct python_objects *objects = &dump->objects;
     uint64_t items = 0;
     uint64_t count = 0;
     if (!python_gather_locate(reader, objects, task->awaited.address, &items, &count))
         return;
-    for (uint64_t i = 0; i < MIN(count, GATHER_LIMIT); i++) {
+    for (uint64_t i = 0; i < MIN(count, GATHER_LIMIT) && dump_spend(dump, 1); i++) {
         struct python_future future = {0};
         python_future_read(reader, objects, python_pointer(objects, items + i * 8, 0), &future,
                            NULL);
@@ -63,7 +64,7 @@ static void add_task(const struct dump_source *source, struct python_task_reader
     task.awaited = found->awaited;
     found->awaited = (struct python_future){0};
     if (task.awaited.kind == PYTHON_FUTURE_GATHER)
-        add_gathered(reader, &source->dump->objects, &task);
+        add_gathered(reader, source->dump, &task);
     if (task.state == PYTHON_TASK_TORN)
         dump_add_unreadable(source->dump, &task.frames);
     else if (task.state != PYTHON_TASK_RUNNING ||
@@ -107,6 +108,13 @@ void dump_add_tasks(const struct dump_source *source)
         python_task_read(&reader, &dump->objects, *address, &found, &trail);
         if (found.state != PYTHON_TASK_DONE)
             add_task(source, &reader, *address, &found);
+        /* What was read in vain, or borrowed, has not been counted yet. */
+        size_t uncounted = found.state == PYTHON_TASK_TORN ? trail.steps.capacity
+                           : found.state == PYTHON_TASK_RUNNING
+                               ? process->tasks.items[process->tasks.count - 1].frames.count
+                               : 0;
+        if (!dump_spend(dump, uncounted))
+            break;
     }
     if (process->tasks.count)
         qsort(process->tasks.items, process->tasks.count, sizeof *process->tasks.items,

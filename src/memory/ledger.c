@@ -24,9 +24,15 @@ struct ledger *ledger_create(struct tables *tables, struct sink sink)
     return ledger;
 }
 
+static void drop_blocks(struct ledger_process *process)
+{
+    process->ledger->block_count -= process->blocks.count;
+    blocks_deinit(&process->blocks);
+}
+
 static void destroy_process(struct ledger_process *process)
 {
-    blocks_deinit(&process->blocks);
+    drop_blocks(process);
     VECTOR_DEINIT(&process->mappings);
     VECTOR_DEINIT(&process->watches);
     VECTOR_DEINIT(&process->dead_watches);
@@ -134,19 +140,24 @@ void ledger_prefetch(const struct ledger_process *process, uint64_t address)
     blocks_prefetch(&process->blocks, address);
 }
 
-void ledger_allocate(struct ledger_process *process, const struct allocation *allocation)
+bool ledger_allocate(struct ledger_process *process, const struct allocation *allocation)
 {
     uint64_t address = allocation->address;
     uint64_t size = allocation->size;
     bool is_mapping = allocation->allocator >= ALLOCATOR_MMAP;
     if (!address || (is_mapping && !size) || size >= SIZE_LIMIT || address + size < address ||
         allocation->bytes >= SIZE_LIMIT || allocation->allocator >= ALLOCATORS)
-        return;
+        return true;
+    if (is_mapping ? process->mappings.count >= LEDGER_SPAN_LIMIT
+                   : process->ledger->block_count >= LEDGER_BLOCK_LIMIT)
+        return false;
     struct block *slot = is_mapping ? NULL : blocks_claim(&process->blocks, address);
     if (!slot)
         ledger_unmap(process, address, size, false);
     else if (slot->address)
         free_block(process, slot, false);
+    else
+        process->ledger->block_count++;
 
     struct block block = {address, ++process->serial, MAX(allocation->bytes, size),
                           round_count(process->ledger, allocation->count),
@@ -156,15 +167,18 @@ void ledger_allocate(struct ledger_process *process, const struct allocation *al
     else
         spans_insert(&process->mappings, (struct span){block, address + size});
     step_add_birth(process, &block, allocation->time);
-    if (size >= LEDGER_LARGE)
+    if (size >= LEDGER_LARGE && process->watches.count < LEDGER_SPAN_LIMIT)
         pages_watch(process, &block, size);
+    return true;
 }
 
 void ledger_free(struct ledger_process *process, uint64_t address, bool temporary)
 {
     struct block block;
-    if (blocks_take(&process->blocks, address, &block))
-        free_block(process, &block, temporary);
+    if (!blocks_take(&process->blocks, address, &block))
+        return;
+    process->ledger->block_count--;
+    free_block(process, &block, temporary);
 }
 
 struct unmapping {
@@ -183,7 +197,12 @@ void ledger_unmap(struct ledger_process *process, uint64_t address, uint64_t len
 {
     /* The kernel takes whole pages. */
     uint64_t end = roundup(address + MIN(length, SIZE_LIMIT), (uint64_t)getpagesize());
-    if (length && end > address)
+    /* To cut a piece out of one makes two. */
+    size_t first = spans_find(&process->mappings, address);
+    bool adds_one = first < process->mappings.count &&
+                    process->mappings.items[first].block.address < address &&
+                    process->mappings.items[first].end > end;
+    if (length && end > address && !(adds_one && process->mappings.count >= LEDGER_SPAN_LIMIT))
         spans_cut(&process->mappings, address, end, free_piece,
                   &(struct unmapping){process, temporary});
 }
@@ -194,7 +213,7 @@ void ledger_exec(struct ledger_process *process)
     for (size_t i = 0; i < process->blocks.capacity; i++)
         if (process->blocks.slots[i].address)
             step_add_death(process, &process->blocks.slots[i], false);
-    blocks_deinit(&process->blocks);
+    drop_blocks(process);
     spans_cut(&process->mappings, 0, UINT64_MAX, free_piece, &(struct unmapping){process});
 }
 

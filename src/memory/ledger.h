@@ -60,7 +60,8 @@ void ledger_relabel(struct ledger_process *process, labels_id labels);
 /* A hint that a block at this address will soon be allocated or freed. */
 void ledger_prefetch(const struct ledger_process *process, uint64_t address);
 
-void ledger_allocate(struct ledger_process *process, const struct allocation *allocation);
+/* Fails, and takes no note of it, if the ledger has as many blocks or mappings as it can hold. */
+bool ledger_allocate(struct ledger_process *process, const struct allocation *allocation);
 
 /*
  * `temporary`: the thread that frees the block allocated it, and has made at most one other

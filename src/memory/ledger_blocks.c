@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/heap.h"
+#include "base/map.h"
 
 #define HUGE_PAGE (2 * MIB)
 
@@ -21,9 +22,9 @@ void blocks_deinit(struct blocks *blocks)
 /* Blocks made one after another are mostly neighbours. Keeping them so saves a cache miss each. */
 static size_t home_of(const struct blocks *blocks, uint64_t address)
 {
-    uint64_t hash = (address >> NEIGHBOURHOOD_BITS) * 0x9e3779b97f4a7c15ULL;
+    size_t home = map_home(address >> NEIGHBOURHOOD_BITS, blocks->slots, blocks->capacity);
     uint64_t within = (address & ((1U << NEIGHBOURHOOD_BITS) - 1)) >> GRAIN_BITS;
-    return ((hash >> __builtin_clzll(blocks->capacity - 1)) + within) & (blocks->capacity - 1);
+    return (home + within) & (blocks->capacity - 1);
 }
 
 void blocks_prefetch(const struct blocks *blocks, uint64_t address)

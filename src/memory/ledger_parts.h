@@ -7,7 +7,10 @@
 
 enum {
     LEDGER_ENDED_LIMIT = 64, /* The processes whose last holdings are remembered. */
-    LEDGER_LARGE = 1 << 20,  /* From this size, a block's pages are looked at. */
+    /* A job can claim any number of these without having them. */
+    LEDGER_BLOCK_LIMIT = 40 << 20, /* In all processes. One table holds them in 2 GiB. */
+    LEDGER_SPAN_LIMIT = 1 << 18,   /* In each list of a process. */
+    LEDGER_LARGE = 1 << 20,        /* From this size, a block's pages are looked at. */
 };
 
 struct sum {
@@ -120,6 +123,7 @@ struct ledger {
     VECTOR(struct ledger_process *) processes;
     struct ended_process ended[LEDGER_ENDED_LIMIT];
     size_t ended_count; /* Of all time; the oldest are overwritten. */
+    size_t block_count;
     uint64_t last_tick;
     uint64_t random;
     uint64_t reads_paid_until; /* A time: each read of a page map moves it on. */

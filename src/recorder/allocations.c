@@ -150,7 +150,7 @@ static bool drain_program(struct allocations *allocations, struct alloc_program 
     program->inherited_labels = parent ? parent->journal.labels : 0;
 
     uint64_t lost = ring->header.lost;
-    if (alloc_program_drain(program, now) > ring->capacity / BUSY_SHARE)
+    if (alloc_program_drain(program, now, has_ended) > ring->capacity / BUSY_SHARE)
         allocations->busy_until = now + BUSY_TIME;
     if (ring->is_damaged)
         warn(allocations, "alloc_damaged",
@@ -160,6 +160,12 @@ static bool drain_program(struct allocations *allocations, struct alloc_program 
     else if (ring->header.lost != lost && !allocations->lost)
         journal_note(allocations->setting.journal, now, "alloc_losing",
                      "Some allocations or frees could not be recorded, so the sums may be off.");
+    if (program->refused)
+        warn(allocations, "alloc_full",
+             "process %d had more live allocations than we can follow, so some are missing; use "
+             "--alloc rather than --alloc=exact, or raise --alloc-interval",
+             program->pid);
+    program->refused = 0;
     if (has_ended && !ring->is_damaged)
         allocations->lost += MIN(ring->header.lost, UINT32_MAX);
     if (has_ended)

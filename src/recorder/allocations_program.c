@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "base/heap.h"
 #include "base/scope.h"
 #include "target/command_line.h"
@@ -11,8 +12,21 @@
 
 #define WORDS(type) (sizeof(type) / sizeof(uint64_t))
 
+/* For one drain. A few words can ask for thousands of frames to be named anew. */
+#define TIME_LIMIT (200 * MILLISECOND)
+#define LAST_TIME_LIMIT (20 * SECOND)
+#define GROWTH_LIMIT (64 * MIB)
+
 enum {
-    RECORDS_AHEAD = 32
+    RECORDS_AHEAD = 32,
+    LOOKS_PER_CHECK = 8,
+};
+
+struct allowance {
+    uint64_t cpu_time;
+    size_t table_size;
+    uint64_t looks, deadline;
+    bool is_spent;
 };
 
 _Static_assert(ALLOC_CODE_LIMIT / sizeof(uint64_t) < ALLOC_BATCH_WORDS, "a record fits a batch");
@@ -121,16 +135,17 @@ static bool allocate(struct alloc_program *program, const uint64_t *record, uint
         program->account =
             ledger_begin(setting->ledger, program->pid, program->labels, setting->interval, time);
     uint64_t bytes = hits ? hits * setting->interval : size;
-    ledger_allocate(program->account,
-                    &(struct allocation){.address = address,
-                                         .size = size,
-                                         .bytes = bytes,
-                                         .count = hits ? (double)bytes / (double)size : 1,
-                                         .time = time,
-                                         .labels = thread_labels(program),
-                                         .stack = alloc_stack_name(program->stack, program->subject,
-                                                                   setting->shows_plumbing),
-                                         .allocator = allocators[(uint8_t)record[0]]});
+    program->refused += !ledger_allocate(
+        program->account,
+        &(struct allocation){
+            .address = address,
+            .size = size,
+            .bytes = bytes,
+            .count = hits ? (double)bytes / (double)size : 1,
+            .time = time,
+            .labels = thread_labels(program),
+            .stack = alloc_stack_name(program->stack, program->subject, setting->shows_plumbing),
+            .allocator = allocators[(uint8_t)record[0]]});
     return true;
 }
 
@@ -221,34 +236,50 @@ static size_t look_ahead(const struct alloc_program *program, size_t end, size_t
     return end;
 }
 
+/* The clock is slow to read, and most drains are over before it is. */
+static void spend(struct allowance *allowance, const struct tables *tables)
+{
+    if (++allowance->looks % LOOKS_PER_CHECK)
+        return;
+    uint64_t used = clock_thread_time();
+    if (!allowance->deadline)
+        allowance->deadline = used + allowance->cpu_time;
+    allowance->is_spent = used > allowance->deadline || tables_size(tables) > allowance->table_size;
+}
+
 /* Returns how many words the whole records at its start have, or 0 if one is damaged. */
-static size_t take_batch(struct alloc_program *program, size_t count, uint64_t time)
+static size_t take_batch(struct alloc_program *program, size_t count, uint64_t time,
+                         struct allowance *allowance)
 {
     const uint64_t *words = program->setting->batch;
     size_t taken = 0;
-    for (size_t end = 0; (end = look_ahead(program, taken, count)) > taken;) {
+    for (size_t end = 0;
+         !allowance->is_spent && (end = look_ahead(program, taken, count)) > taken;) {
         for (size_t length = 0; taken < end; taken += length)
             if (!take_record(program, words + taken, length = length_of(words[taken]), time))
                 return 0;
+        spend(allowance, program->setting->journal->tables);
     }
     return taken;
 }
 
-uint64_t alloc_program_drain(struct alloc_program *program, uint64_t now)
+uint64_t alloc_program_drain(struct alloc_program *program, uint64_t now, bool is_last)
 {
     struct alloc_ring *ring = &program->ring;
     const struct alloc_setting *setting = program->setting;
+    struct allowance allowance = {is_last ? LAST_TIME_LIMIT : TIME_LIMIT,
+                                  tables_size(setting->journal->tables) + GROWTH_LIMIT};
     uint64_t total = 0;
     size_t count = alloc_ring_peek(ring, setting->batch, ALLOC_BATCH_WORDS);
     if (count)
         label_process(program);
     while (count) {
-        size_t taken = take_batch(program, count, now - setting->journal->start);
-        ring->is_damaged |= !taken;
+        size_t taken = take_batch(program, count, now - setting->journal->start, &allowance);
+        ring->is_damaged |= !taken || (is_last && allowance.is_spent);
         ring->read += taken;
         total += taken;
         /* To follow the writer closely would take each line of the cache away from it. */
-        bool goes_on = count == ALLOC_BATCH_WORDS && total < ring->capacity;
+        bool goes_on = count == ALLOC_BATCH_WORDS && total < ring->capacity && !allowance.is_spent;
         count = alloc_ring_peek(ring, setting->batch, goes_on ? ALLOC_BATCH_WORDS : 0);
     }
     return total;

@@ -25,6 +25,7 @@ struct alloc_program {
     struct alloc_stack *stack;
     struct ledger_process *account; /* NULL before its first allocation, and after its end. */
     uint64_t found_at_tick;
+    uint64_t refused; /* Allocations for which the ledger had no room. */
 
     /* The caller sets these before each drain. `subject` may be NULL. */
     struct subject *subject;
@@ -45,8 +46,11 @@ struct alloc_program *alloc_program_create(const struct alloc_setting *setting, 
                                            const char *name, uint64_t capacity);
 void alloc_program_destroy(struct alloc_program *program);
 
-/* Reads up to a ringful, and returns how many words that was. */
-uint64_t alloc_program_drain(struct alloc_program *program, uint64_t now);
+/*
+ * Reads up to a ringful, and returns how many words that was. Records that are far costlier than
+ * any program's wait for the next call; if this `is_last`, the ring counts as damaged instead.
+ */
+uint64_t alloc_program_drain(struct alloc_program *program, uint64_t now, bool is_last);
 
 /* What it holds has leaked, unless it has called exec. */
 void alloc_program_end(struct alloc_program *program, uint64_t now);

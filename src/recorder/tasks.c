@@ -10,6 +10,7 @@
 enum {
     BUDGET_DIVISOR = 5, /* Of the time between ticks. */
     CACHED_PAGES = 128,
+    TRAIL_LIMIT = 1 << 22, /* Steps, in all lanes. Past it, tasks are read anew at each check. */
 };
 
 /* The place of one task. When that ends it passes to another, and with it the label. */
@@ -26,6 +27,7 @@ struct subject_tasks {
     struct python_task_list list;
     struct python_task_reader reader;
     VECTOR(struct lane) lanes;
+    size_t trail_room;
 
     uint64_t epoch;  /* Rises whenever the process has run. */
     uint64_t listed; /* The epoch of the list. */
@@ -136,11 +138,15 @@ static void check_lane(struct round *round, struct lane *lane)
     lane->checked = round->tasks->epoch;
     if (trail_holds(&lane->trail, sampler->objects.runtime.memory))
         return;
+    round->tasks->trail_room -= lane->trail.steps.capacity;
     python_task_read(&round->tasks->reader, &sampler->objects, lane->address, &sampler->task,
                      &lane->trail);
     lane->seen = name_task(round, lane);
     if (lane->seen.kind == OBSERVED_TORN)
         trail_clear(&lane->trail);
+    if (round->tasks->trail_room + lane->trail.steps.capacity > TRAIL_LIMIT)
+        trail_deinit(&lane->trail);
+    round->tasks->trail_room += lane->trail.steps.capacity;
 }
 
 /* Listing cannot be left half done, so what it overspends is taken from the following ticks. */

@@ -8,6 +8,10 @@
 #include "base/file.h"
 #include "base/scope.h"
 
+enum {
+    PART_LIMIT = 256 /* Mappings from a file's first to any other. */
+};
+
 void core_files_deinit(struct core_files *files)
 {
     VECTOR_EACH (descriptor, &files->descriptors)
@@ -23,7 +27,9 @@ void core_files_deinit(struct core_files *files)
 static int open_if_same(const struct core_files *files, const struct mapping *first)
 {
     struct stat status;
-    if (first->offset || stat(first->path, &status) != 0 || !S_ISREG(status.st_mode))
+    /* Files of /proc have no size, and to read some of them is to change them. */
+    if (first->offset || stat(first->path, &status) != 0 || !S_ISREG(status.st_mode) ||
+        !status.st_size)
         return -1;
     int descriptor = open(first->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     uint8_t here[MEMORY_PAGE] = {0};
@@ -42,7 +48,8 @@ static int descriptor_for(struct core_files *files, size_t index)
 {
     const struct mapping *mappings = files->mappings->items;
     const char *path = mappings[index].path;
-    while (index && (mappings[index].offset || strcmp(mappings[index].path, path) != 0))
+    size_t lowest = index - MIN(index, PART_LIMIT);
+    while (index > lowest && (mappings[index].offset || strcmp(mappings[index].path, path) != 0))
         index--;
     if (strcmp(mappings[index].path, path) != 0)
         return -1;
@@ -57,8 +64,11 @@ static int descriptor_for(struct core_files *files, size_t index)
 
 size_t core_files_read(struct core_files *files, uint64_t address, void *destination, size_t length)
 {
-    for (size_t i = 0; i < files->mappings->count; i++) {
+    for (size_t low = 0, high = files->mappings->count; low < high;) {
+        size_t i = (low + high) / 2;
         const struct mapping *mapping = &files->mappings->items[i];
+        low = address < mapping->start ? low : i + 1;
+        high = address < mapping->start ? i : high;
         if (address < mapping->start || address >= mapping->end)
             continue;
         int descriptor = descriptor_for(files, i);

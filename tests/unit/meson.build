@@ -4,6 +4,7 @@ unit_tests = [
   'code_rule',
   'counts',
   'digest',
+  'hostile',
   'json_writer',
   'kernel_faults',
   'ledger',

@@ -14,6 +14,7 @@ enum {
     INLINING_LIMIT = 256,
     SCOPE_HEAD_SIZE = 16,
     MAP_ENTRY_SIZE = 32,
+    FAILURE_COST = 16 << 10, /* A blob that makes no sense is not kept, but was work to read. */
 };
 
 /* A method's place in its compiled code. */
@@ -100,8 +101,10 @@ static struct jvm_blob *add_blob(struct jvm_code_cache *cache, uint64_t block, b
 {
     struct jvm_blob *blob =
         cache->bytes < BYTE_LIMIT ? jvm_blob_create(cache->runtime, block) : NULL;
-    if (!blob)
+    if (!blob) {
+        cache->bytes += FAILURE_COST;
         return NULL;
+    }
     VECTOR_PUSH(&cache->blobs, blob);
     blob->serial = (uint32_t)cache->blobs.count;
     blob->checked_at = cache->methods.now;

@@ -8,6 +8,7 @@
 
 enum {
     CACHED_PAGES = 64,
+    LIBRARY_LIMIT = 8,
     FLAG_LIMIT = 4096,
     CODELET_LIMIT = 1024,
     ENTRY_SEARCH = 1024, /* Bytes. */
@@ -200,6 +201,7 @@ enum jvm_search jvm_runtime_find(struct jvm_runtime *runtime, const struct memor
 {
     *runtime = (struct jvm_runtime){memory};
     enum jvm_search result = JVM_NOT_THERE;
+    size_t tried = 0;
     /* OpenJ9 has two of that name, and a launcher may have one that only passes calls on. */
     VECTOR_EACH (mapping, mappings) {
         if (mapping->offset || strcmp(text_base_name(mapping->path), "libjvm.so") != 0)
@@ -216,7 +218,7 @@ enum jvm_search jvm_runtime_find(struct jvm_runtime *runtime, const struct memor
             block_cache_reset(&pages, memory);
             read_flags(runtime, &pages.memory);
         }
-        if (result != JVM_UNKNOWN)
+        if (result != JVM_UNKNOWN || ++tried == LIBRARY_LIMIT)
             break;
     }
     return result;

@@ -16,7 +16,9 @@
 enum {
     WORD = sizeof(uint64_t),
     CANDIDATE_LIMIT = 8,
-    ARGUMENT_AREA = 4096, /* The most that an adapter adds to its caller's frame. */
+    STEP_LIMIT =
+        8 * JVM_DEPTH_LIMIT, /* Guesses that fail leave no frames, so those are no bound. */
+    ARGUMENT_AREA = 4096,    /* The most that an adapter adds to its caller's frame. */
     MAJOR_WITH_MIRROR = 9,
 
     /* Slots of an interpreted frame, in words from its frame pointer. No table lists them all. */
@@ -65,6 +67,7 @@ struct walk {
     } candidates[CANDIDATE_LIMIT];
     size_t candidate_count;
     struct cursor native_caller; /* Of a stub that the JVM calls as a C function; else zeroes. */
+    size_t steps;
 };
 
 /* Zero outside the copy, which is no address. */
@@ -145,7 +148,8 @@ static uint64_t original_pc(const struct walk *walk, const struct jvm_blob *blob
  */
 static bool cross_to_carrier(struct walk *walk, struct cursor *at)
 {
-    for (uint64_t top = at->sp + (uint64_t)2 * WORD; top - at->sp < ARGUMENT_AREA; top += WORD) {
+    for (uint64_t top = at->sp + (uint64_t)2 * WORD;
+         top - at->sp < ARGUMENT_AREA && walk->steps++ < STEP_LIMIT; top += WORD) {
         struct cursor caller = caller_at(walk, top);
         const struct jvm_code_source *code = &walk->walker->code;
         bool is_interpreted = jvm_range_has(walk->runtime->interpreter, caller.pc);
@@ -292,8 +296,8 @@ static void propose_way_out(struct walk *walk, const struct jvm_blob *blob, stru
 /* If the frame pointer is an older frame's, the way back to the true caller lies below it. */
 static bool has_own_frame_pointer(const struct walk *walk, struct cursor at)
 {
-    for (uint64_t address = at.sp; address < at.fp; address += WORD)
-        if (jvm_heap_of(walk->runtime, registers_strip_signature(slot(walk, address, 0))))
+    for (uint64_t offset = 0; offset < at.fp - at.sp; offset += WORD)
+        if (jvm_heap_of(walk->runtime, registers_strip_signature(slot(walk, at.sp + offset, 0))))
             return false;
     return true;
 }
@@ -333,7 +337,7 @@ static bool open_blob(struct walk *walk, struct cursor at)
 static bool follow(struct walk *walk, struct cursor *at)
 {
     while (at->pc != walk->runtime->call_stub_return)
-        if (!step(walk, at))
+        if (walk->steps++ >= STEP_LIMIT || !step(walk, at))
             return false;
     return true;
 }

@@ -16,8 +16,8 @@ enum {
     DEPTH_LIMIT = 128,
     UNIT_LIMIT = 8 * 1024,
     EXTENT_LIMIT = 256 * 1024,
-    ENTRY_LIMIT = 4 * 1024 * 1024, /* For one walk. */
-    OPEN_UNIT_LIMIT = 128,         /* libdw frees nothing, so then we begin afresh. */
+    STEP_LIMIT = 4 * 1024 * 1024, /* Entries and their ranges, in one walk. */
+    OPEN_UNIT_LIMIT = 128,        /* libdw frees nothing, so then we begin afresh. */
     /* What libdw keeps for each unit up to the last that it was asked for, and for an open one. */
     PASSED_UNIT_SIZE = 1280,
     OPEN_UNIT_SIZE = 32 * 1024,
@@ -100,13 +100,23 @@ static void add_extent(extent_list *list, struct extent extent)
         VECTOR_PUSH(list, extent);
 }
 
-static void add_extents(extent_list *list, Dwarf_Die *entry)
+/* Any number of entries can share one long list of ranges, so those are steps too. */
+static void add_extents(extent_list *list, Dwarf_Die *entry, size_t *steps)
 {
     Dwarf_Addr base = 0, start = 0, end = 0;
     ptrdiff_t at = 0;
-    for (size_t i = 0; i < EXTENT_LIMIT && (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0;
-         i++)
+    for (; *steps < STEP_LIMIT && (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0; ++*steps)
         add_extent(list, (struct extent){start, end, dwarf_dieoffset(entry)});
+}
+
+static bool has_address(Dwarf_Die *entry, uint64_t address, size_t *steps)
+{
+    Dwarf_Addr base = 0, start = 0, end = 0;
+    ptrdiff_t at = 0;
+    for (; *steps < STEP_LIMIT && (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0; ++*steps)
+        if (start <= address && address < end)
+            return true;
+    return false;
 }
 
 static const struct extent *find_extent(const extent_list *list, size_t first, size_t end,
@@ -147,7 +157,7 @@ static void read_unlisted_units(struct debug_info *info)
 {
     info->has_all_units = true;
     Dwarf_Off unit = 0, next = 0;
-    size_t header_size = 0;
+    size_t header_size = 0, steps = 0;
     for (size_t i = 0;
          i < UNIT_LIMIT && !dwarf_nextcu(info->dwarf, unit, &next, &header_size, NULL, NULL, NULL);
          i++, unit = next) {
@@ -155,7 +165,7 @@ static void read_unlisted_units(struct debug_info *info)
         info->unit_count = MAX(info->unit_count, i + 1);
         if (!map_get(&info->listed_units, unit) &&
             dwarf_offdie(info->dwarf, unit + header_size, &entry))
-            add_extents(&info->units, &entry);
+            add_extents(&info->units, &entry, &steps);
     }
     open_dwarf(info);
 }
@@ -191,11 +201,11 @@ static void list_functions(extent_list *functions, Dwarf_Die *unit)
 {
     Dwarf_Die path[DEPTH_LIMIT];
     size_t depth = dwarf_child(unit, &path[0]) == 0;
-    for (size_t steps = 0; depth && steps < ENTRY_LIMIT; steps++) {
+    for (size_t steps = 0; depth && steps < STEP_LIMIT; steps++) {
         Dwarf_Die *entry = &path[depth - 1];
         int tag = dwarf_tag(entry);
         if (tag == DW_TAG_subprogram)
-            add_extents(functions, entry);
+            add_extents(functions, entry, &steps);
         if (tag != DW_TAG_inlined_subroutine && depth < DEPTH_LIMIT &&
             dwarf_child(entry, &path[depth]) == 0) {
             depth++;
@@ -228,10 +238,10 @@ static size_t find_calls(Dwarf_Die calls[static DEPTH_LIMIT], uint64_t address)
     Dwarf_Die path[DEPTH_LIMIT];
     size_t count = 1;
     size_t depth = dwarf_child(&calls[0], &path[0]) == 0;
-    for (size_t steps = 0; depth && count < DEPTH_LIMIT && steps < ENTRY_LIMIT; steps++) {
+    for (size_t steps = 0; depth && count < DEPTH_LIMIT && steps < STEP_LIMIT; steps++) {
         Dwarf_Die *entry = &path[depth - 1];
         int tag = dwarf_tag(entry);
-        if (tag == DW_TAG_inlined_subroutine && dwarf_haspc(entry, address) == 1) {
+        if (tag == DW_TAG_inlined_subroutine && has_address(entry, address, &steps)) {
             calls[count] = *entry;
             depth = dwarf_child(&calls[count++], &path[0]) == 0;
         } else if (tag == DW_TAG_lexical_block && depth < DEPTH_LIMIT &&

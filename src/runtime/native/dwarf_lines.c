@@ -1,10 +1,12 @@
 #include "runtime/native/dwarf_lines.h"
 
 #include <dwarf.h>
+#include <limits.h>
 
 #include "runtime/native/elf_file.h"
 
 #define PROGRAM_LIMIT (64 * MIB)
+#define HEADER_LIMIT MIB /* It is read again for each file that is asked for. */
 #define STRETCH_SIZE KIB
 
 struct reader read_dwarf_unit(struct reader *section, unsigned *offset_size)
@@ -57,7 +59,7 @@ bool line_program_init(struct line_program *program, const struct line_sections 
     program->tables = header;
     program->code = unit;
     return !header.failed && program->version >= 2 && program->version <= 5 &&
-           program->line_range && unit.length <= PROGRAM_LIMIT;
+           program->line_range && unit.length <= PROGRAM_LIMIT && header.length <= HEADER_LIMIT;
 }
 
 struct row {
@@ -206,20 +208,23 @@ struct table_entry {
     uint64_t folder;
 };
 
+/* Many entries can share one long string, so that is looked at only if it `is_wanted`. */
 static uint64_t read_form(const struct line_program *program, struct reader *table, uint64_t form,
-                          const char **text)
+                          bool is_wanted, const char **text)
 {
     switch (form) {
     case DW_FORM_string:
         *text = elf_next_string(table);
         return 0;
     case DW_FORM_line_strp:
-        *text =
-            elf_string(program->sections->line_strings, read_sized(table, program->offset_size));
+    case DW_FORM_strp: {
+        const struct line_sections *sections = program->sections;
+        uint64_t offset = read_sized(table, program->offset_size);
+        if (is_wanted)
+            *text = elf_string(form == DW_FORM_strp ? sections->strings : sections->line_strings,
+                               offset);
         return 0;
-    case DW_FORM_strp:
-        *text = elf_string(program->sections->strings, read_sized(table, program->offset_size));
-        return 0;
+    }
     case DW_FORM_udata:
         return reader_varint(table);
     case DW_FORM_data1:
@@ -255,7 +260,8 @@ static struct table_entry read_new_table(const struct line_program *program, str
         for (int i = 0; i < column_count; i++) {
             uint64_t content = reader_varint(&column);
             const char *text = NULL;
-            uint64_t number = read_form(program, table, reader_varint(&column), &text);
+            uint64_t number =
+                read_form(program, table, reader_varint(&column), index == wanted, &text);
             if (index == wanted && content == DW_LNCT_path)
                 found.path = text;
             else if (index == wanted && content == DW_LNCT_directory_index)
@@ -312,4 +318,5 @@ void line_program_file(const struct line_program *program, uint64_t file, struct
     if (entry.folder) /* The first is the unit's own. */
         join(path, read_table(program, &tables, false, entry.folder).path);
     join(path, entry.path);
+    buffer_truncate(path, PATH_MAX);
 }

@@ -1,5 +1,8 @@
 #include "runtime/native/plt.h"
 
+/* A sparse file can be of any size at no cost to its maker. */
+#define RELOCATIONS_LIMIT (64 * MIB)
+
 /* A stub is `jmp *slot(%rip)`, perhaps after endbr64 and a bnd prefix. Returns the slot, or 0. */
 static uint64_t x86_slot(const struct elf_file *file, const Elf64_Shdr *section, uint64_t address)
 {
@@ -40,6 +43,7 @@ static size_t symbol_for_slot(const struct elf_file *file, uint64_t slot)
     static const char *const tables[] = {".rela.plt", ".rela.dyn"};
     for (size_t i = 0; i < ARRAY_LENGTH(tables); i++) {
         struct reader table = elf_file_named_contents(file, tables[i]);
+        table.length = MIN(table.length, RELOCATIONS_LIMIT);
         for (const uint8_t *bytes; (bytes = reader_bytes(&table, sizeof(Elf64_Rela)));) {
             Elf64_Rela relocation;
             memcpy(&relocation, bytes, sizeof relocation);

@@ -12,6 +12,7 @@ enum {
     SYMBOLS_PER_BUCKET = 32,
     SYMBOL_LIMIT = 4 * 1024 * 1024,
     CHAIN_LIMIT = 4096,
+    ALIAS_LIMIT = 4096, /* Their names are compared, and may all be long. */
     LAST_NAME_LIMIT = 4096
 };
 
@@ -178,14 +179,16 @@ const char *symbol_table_find(struct symbol_table *table, uint64_t address)
     size_t buckets[] = {bucket_at(table, address), bucket_at(table, address - BLOCK_SIZE),
                         table->bucket_count - 1};
     struct candidate best = {0};
+    size_t aliases = 0;
     for (size_t i = 0; i < ARRAY_LENGTH(buckets); i++) {
         size_t start = buckets[i] ? table->bucket_end[buckets[i] - 1] : 0;
-        for (size_t at = start; at < table->bucket_end[buckets[i]]; at++) {
+        for (size_t at = start; at < table->bucket_end[buckets[i]] && aliases < ALIAS_LIMIT; at++) {
             struct candidate next = {symbol_at(table, table->members[at])};
             /* Without a size, only its first byte is known to be its own. */
             if (address < next.symbol.st_value ||
                 address - next.symbol.st_value >= MAX(next.symbol.st_size, 1))
                 continue;
+            aliases++;
             next.name = elf_string(table->names, next.symbol.st_name);
             if (next.name && *next.name && (!best.name || is_better(&next, &best)))
                 best = next;

@@ -36,6 +36,7 @@
 enum {
     IDLE_LIMIT = 16, /* Files kept for the next of a series of short processes. */
     GENERATED_FILE_LIMIT = 16,
+    CYTHON_SYMBOL_LIMIT = 1 << 18,
     ADDRESS_BITS = 36, /* In a key. */
 };
 
@@ -291,7 +292,7 @@ static void load_mini_debug_info(struct symbol_file *file)
 static void name_cython_generator(const struct symbol_table *table, struct buffer *name)
 {
     SCOPED_FREE char *start = cython_generator_wrapper(buffer_string(name));
-    for (size_t i = 0; start && i < symbol_table_count(table); i++) {
+    for (size_t i = 0; start && i < MIN(symbol_table_count(table), CYTHON_SYMBOL_LIMIT); i++) {
         const char *symbol = symbol_table_name(table, i);
         if (symbol && cython_is_wrapper(symbol, start)) {
             demangle(symbol, name);

@@ -8,7 +8,13 @@
 
 enum {
     CACHE_LIMIT = 1 << 20, /* Bytes, roughly. Past it the cache starts again. */
+    /* It can start again only between stacks. Past this, the rest of one stays unnamed. */
+    STACK_LIMIT = 48 << 20,
     ENTRY_OVERHEAD = 64,
+    /* Long names count too, though the tables have them, and so does searching a long table. */
+    LONG_NAMES = 512,
+    LONG_TABLE = 32 << 10,
+    SEARCH_DIVISOR = 8,
     BYTECODE_COPY_LIMIT = 1 << 16,
     /* An address, or the process, churns code if it has replaced this much without a pause. */
     CHURN_AT_ADDRESS = 2,
@@ -101,6 +107,11 @@ static string_id short_file(struct python_codes *codes, string_id file)
     return found;
 }
 
+static size_t excess(size_t size, size_t usual)
+{
+    return size - MIN(size, usual);
+}
+
 /* `runtime` may see a copy of the process. */
 static void load_from(struct python_codes *codes, struct entry *entry,
                       const struct python_runtime *runtime)
@@ -111,6 +122,7 @@ static void load_from(struct python_codes *codes, struct entry *entry,
     entry_deinit(entry);
     entry->serial = ++codes->serials;
     entry->readable =
+        codes->size < STACK_LIMIT &&
         python_code_read(&entry->code, runtime, address, &codes->code_type, &name, &file);
     if (entry->readable) {
         entry->frame = (struct frame){.kind = FRAME_PYTHON, .first_line = entry->code.first_line};
@@ -120,6 +132,7 @@ static void load_from(struct python_codes *codes, struct entry *entry,
         entry->frame.flags = python_is_library(buffer_string(&file)) ? FRAME_LIBRARY : 0;
     }
     codes->size += sizeof *entry + ENTRY_OVERHEAD + entry->code.line_table.length;
+    codes->size += excess(name.length + file.length, LONG_NAMES);
     buffer_deinit(&name);
     buffer_deinit(&file);
 }
@@ -315,7 +328,7 @@ static uint64_t bytecode_copy(struct python_codes *codes, struct entry *entry,
 {
     const struct python_runtime *runtime = codes->runtime;
     size_t index = frame->bytecode_index;
-    if (index >= BYTECODE_COPY_LIMIT)
+    if (index >= BYTECODE_COPY_LIMIT || codes->size >= STACK_LIMIT)
         return 0;
     codes->size += (MAX(index + 1, entry->bytecode.count) - entry->bytecode.count) * 8;
     VECTOR_EXTEND(&entry->bytecode, index + 1);
@@ -357,11 +370,14 @@ enum python_naming python_codes_name(struct python_codes *codes, const struct py
     uint64_t key = map_key(entry->serial, (uint32_t)offset);
     *named = map_get(&codes->frames, key);
     if (!*named) {
+        if (codes->size >= STACK_LIMIT)
+            return PYTHON_UNNAMED;
         struct frame place = entry->frame;
         place.line = python_code_line(&entry->code, codes->runtime, offset);
         *named = tables_add_frame(codes->tables, place);
         map_set(&codes->frames, key, *named);
-        codes->size += ENTRY_OVERHEAD / 2;
+        codes->size +=
+            ENTRY_OVERHEAD / 2 + excess(entry->code.line_table.length, LONG_TABLE) / SEARCH_DIVISOR;
     }
     return PYTHON_NAMED;
 }

@@ -12,7 +12,23 @@ enum {
     SCAN_STEP = 64 << 10,
     SCAN_OVERLAP = 128, /* More than any pattern needs. */
     SCAN_LIMIT = 32 << 20,
+    SEARCH_LIMIT = 1 << 18, /* Reads and pages, in all images: the job chooses how many it has. */
 };
+
+struct meter {
+    const struct memory *source;
+    size_t left;
+};
+
+static int gather_metered(void *context, struct memory_range *ranges, size_t count)
+{
+    struct meter *meter = context;
+    for (size_t i = 0; i < count; i++) {
+        meter->left -= MIN(1 + ranges[i].length / MEMORY_PAGE, meter->left);
+        ranges[i].copied = 0;
+    }
+    return meter->left ? memory_gather(meter->source, ranges, count) : 0;
+}
 
 /* Returns non-zero if `bytes`, which are at `address`, begin with what is sought. */
 typedef uint64_t pattern(const struct python_runtime *runtime, uint64_t address,
@@ -145,11 +161,9 @@ static enum python_presence examine(struct python_runtime *runtime,
     return PYTHON_FOUND;
 }
 
-enum python_presence python_runtime_find(struct python_runtime *runtime,
-                                         const struct memory *memory, const mapping_list *mappings,
-                                         const char *executable, struct error *error)
+static enum python_presence search(struct python_runtime *runtime, const mapping_list *mappings,
+                                   const char *executable, struct error *error)
 {
-    *runtime = (struct python_runtime){.memory = memory};
     enum python_presence best = PYTHON_ABSENT;
     /* The likely images go first. A process may also hold a copy of Python that it never starts. */
     for (int likely = 1; likely >= 0; likely--) {
@@ -162,7 +176,7 @@ enum python_presence python_runtime_find(struct python_runtime *runtime,
                           !text_starts_with(mapping->path, "/dev/shm/");
             struct loaded_image image;
             if (mapping->offset || may_hide != likely || device ||
-                !loaded_image_init(&image, memory, mapping->start))
+                !loaded_image_init(&image, runtime->memory, mapping->start))
                 continue;
             enum python_presence presence = examine(runtime, &image, may_hide, error);
             if (presence == PYTHON_FOUND)
@@ -171,4 +185,15 @@ enum python_presence python_runtime_find(struct python_runtime *runtime,
         }
     }
     return best;
+}
+
+enum python_presence python_runtime_find(struct python_runtime *runtime,
+                                         const struct memory *memory, const mapping_list *mappings,
+                                         const char *executable, struct error *error)
+{
+    struct memory metered = {&(struct meter){memory, SEARCH_LIMIT}, gather_metered};
+    *runtime = (struct python_runtime){.memory = &metered};
+    enum python_presence presence = search(runtime, mappings, executable, error);
+    runtime->memory = memory;
+    return presence;
 }

@@ -4,6 +4,8 @@ enum {
     FIRST_MINOR_WITH_LISTS = 14,
     TASK_LIMIT = 1 << 18,
     SET_LIMIT = 8 * TASK_LIMIT,
+    STEP_LIMIT = 2 * SET_LIMIT,
+    INTERPRETER_LIMIT = 256,
     SET_BATCH = 256,
     SET_DUMMY_HASH = -1,
     MODULE_STATE_WORDS = 32,
@@ -36,6 +38,12 @@ bool python_tasks_are_readable(const struct python_runtime *runtime, struct erro
                      runtime->version);
 }
 
+static bool take_steps(struct python_task_list *list, size_t count)
+{
+    list->steps_left -= MIN(count, list->steps_left);
+    return list->steps_left;
+}
+
 static void add_task(struct python_task_list *list, uint64_t task)
 {
     list->incomplete |= list->tasks.count == TASK_LIMIT;
@@ -58,8 +66,8 @@ static void add_set(struct python_task_list *list, const struct python_objects *
             int64_t hash;
         } entries[SET_BATCH];
         size_t count = MIN(size - done, SET_BATCH);
-        if (!memory_read(objects->live, table + done * sizeof *entries, entries,
-                         count * sizeof *entries)) {
+        if (!take_steps(list, count) || !memory_read(objects->live, table + done * sizeof *entries,
+                                                     entries, count * sizeof *entries)) {
             list->incomplete = true;
             return;
         }
@@ -106,7 +114,8 @@ static void add_ring(struct python_task_list *list, struct python_objects *objec
     size_t first = list->tasks.count;
     size_t repairs = 0;
     uint64_t node = head;
-    for (size_t steps = 0; steps <= TASK_LIMIT && repairs <= REPAIR_LIMIT; steps++) {
+    for (size_t steps = 0; steps <= TASK_LIMIT && repairs <= REPAIR_LIMIT && take_steps(list, 1);
+         steps++) {
         uint64_t next = python_pointer(objects, node, NODE_NEXT);
         if (next == head || (!next && node == head))
             return;
@@ -117,6 +126,7 @@ static void add_ring(struct python_task_list *list, struct python_objects *objec
         }
         block_cache_reset(&objects->cache, objects->live);
         repairs++;
+        take_steps(list, SET_BATCH);
         size_t back = (size_t)1 << MIN(repairs, 20);
         node = list->tasks.count - first < back
                    ? head
@@ -138,6 +148,11 @@ static void add_interpreter(struct python_task_list *list, struct python_objects
             .c_module = {"_asyncio"},
             .c_class = {"Task"},
         };
+    /* Each search of a dict may be long, too. */
+    if (!take_steps(list, STEP_LIMIT / INTERPRETER_LIMIT)) {
+        list->incomplete = true;
+        return;
+    }
     uint64_t module = python_module(objects, interpreter, &registry->module);
     if (!module)
         return;
@@ -156,6 +171,7 @@ void python_task_list_read(struct python_task_list *list, struct python_objects 
 {
     list->tasks.count = 0;
     list->incomplete = false;
+    list->steps_left = STEP_LIMIT;
     map_clear(&list->places);
     /* The oldest interpreter comes first, so that each tends to keep its registry. */
     size_t count = threads->interpreters.count;

@@ -27,6 +27,7 @@ struct python_task_list {
     struct map places;                     /* From a task to its index, plus 1. */
 
     VECTOR(struct python_task_registry) registries;
+    size_t steps_left; /* In this reading, which has any number of sets and rings. */
 };
 
 void python_task_list_deinit(struct python_task_list *list);

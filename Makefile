@@ -15,7 +15,7 @@ FOR_FISH := share/fish/vendor_completions.d/sidelight.fish
 
 .NOTPARALLEL:
 .PHONY: all arm64 demo test test-quick test-unit test-sanitized test-kubelet test-tools venv \
-	sanitized stress lint format bench screenshot install uninstall clean help
+	sanitized stress fuzz lint format bench screenshot install uninstall clean help
 
 all: ## Build the static executable, build/sidelight
 	@scripts/packages.sh check build
@@ -72,6 +72,15 @@ sanitized:
 	@test -e $(SANITIZED)/build.ninja || meson setup $(SANITIZED) -Dstatic=false -Dunit_tests=true \
 		-Db_sanitize=address,undefined -Db_lto=false -Ddebug=true -Doptimization=1
 	@ninja -C $(SANITIZED)
+
+fuzz: venv ## Fuzz each parser for a minute; ARGS may give the seconds and targets, as in ARGS="600 elf"
+	@scripts/packages.sh install fuzz
+	@scripts/pythons.sh
+	@scripts/jvms.sh 8 11 17 21 25
+	@test -e build/fuzz/build.ninja || CC=clang meson setup build/fuzz -Dstatic=false -Dfuzzer=true \
+		-Db_sanitize=address,undefined -Db_lundef=false -Db_lto=false -Ddebug=true -Doptimization=1
+	@ninja -C build/fuzz
+	@PYTHONPATH=tests build/venv/bin/python -m fuzz.run $(ARGS)
 
 lint: ## Run every linter and type checker; ARGS may name some, as in ARGS="ruff mypy"
 	@scripts/lint.sh $(ARGS)

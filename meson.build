@@ -61,8 +61,15 @@ subdir('src/net')
 subdir('src/cli')
 
 includes = include_directories('src')
+coverage_arguments = get_option('fuzzer') ? ['-fsanitize=fuzzer-no-link'] : []
 core = declare_dependency(
-  link_with: static_library('core', sources, include_directories: includes, dependencies: libraries),
+  link_with: static_library(
+    'core',
+    sources,
+    c_args: coverage_arguments,
+    include_directories: includes,
+    dependencies: libraries,
+  ),
   include_directories: includes,
   dependencies: libraries,
 )
@@ -77,6 +84,9 @@ sidelight = executable(
 
 if get_option('unit_tests')
   subdir('tests/unit')
+endif
+if get_option('unit_tests') or get_option('fuzzer')
+  subdir('tests/fuzz')
 endif
 if get_option('python_package')
   subdir('python')

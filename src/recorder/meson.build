@@ -19,6 +19,7 @@ sources += files(
   'phases.c',
   'recorder.c',
   'sampler.c',
+  'sampler_pace.c',
   'source_excerpt.c',
   'source_reader.c',
   'sources.c',

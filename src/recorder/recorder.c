@@ -4,6 +4,7 @@
 #include "base/heap.h"
 #include "base/scope.h"
 #include "capture/scheduling.h"
+#include "recorder/sampler_pace.h"
 #include "recorder/ticker.h"
 
 /* What our sudden death can cost: this much of the running threads, and of the sleeping ones. */

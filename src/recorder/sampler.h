@@ -43,9 +43,3 @@ void sampler_take_events(struct sampler *sampler, struct tables *tables);
  * `on_time` says that no tick was skipped since the last call.
  */
 void sampler_observe(struct sampler *sampler, struct family *family, uint64_t now, bool on_time);
-
-/* How far apart ticks may be, if timers have taken all the samples lately; else 0. */
-uint64_t sampler_rest(const struct sampler *sampler, uint64_t now);
-
-/* Where waiting is sampled: how many of the next ticks may be taken to be like the last. */
-uint64_t sampler_repeats(const struct sampler *sampler, uint64_t now);

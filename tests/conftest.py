@@ -33,6 +33,7 @@ SLOW_FIXTURES = {
 
 pytest_plugins = [
     "allocs",
+    "libraries",
     "rigs.containers",
     "rigs.guest",
     "rigs.arm64",

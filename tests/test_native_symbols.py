@@ -1,160 +1,37 @@
-"""Names, lines and inlined calls of native frames, from each kind of file, whole or damaged."""
+"""Names, lines and inlined calls of native frames, from each kind of file."""
 
-import contextlib
-import json
 import lzma
 import os
-import random
 import re
-import resource
 import shutil
 import struct
 import subprocess
 import sys
 import sysconfig
-import zlib
-from pathlib import Path
 
 import pytest
 import zstandard
 
 from dumps import dump
-from harness import TARGETS, Job, Recorder, call, children_of, wait_for
+from harness import Job, Recorder, call, children_of
+from libraries import (
+    BUILD_ID,
+    EXPORTED,
+    NAMES,
+    NO_BUILD_ID,
+    PLACES,
+    SOURCES,
+    UNNAMED,
+    await_pause,
+    frames_in,
+    marked,
+    names,
+    places,
+    replace_section,
+    sections,
+)
 
 pytestmark = pytest.mark.parallel
-
-SOURCES = TARGETS / "symbols"
-UNNAMED = "an offset"
-NAMES = ["hidden", "entry"]
-EXPORTED = [UNNAMED, "entry"]
-NO_BUILD_ID = "-Wl,--build-id=none"
-BUILD_ID = "-Wl,--build-id"
-
-
-def marked(source, *marks):
-    """(name, path, line) for each line whose comment is a name, or a (name, comment) pair's."""
-    lines = (SOURCES / source).read_text().splitlines()
-    found = []
-    for mark in marks:
-        name, comment = (mark, mark) if isinstance(mark, str) else mark
-        ends = (f"/* {comment} */", f"# {comment}")
-        line = next(i for i, text in enumerate(lines, 1) if text.endswith(ends))
-        found.append((name, str(SOURCES / source), line))
-    return found
-
-
-PLACES = marked("plain.c", "innermost", "between", "hidden", "entry")
-
-
-@pytest.fixture
-def tool(program, tmp_path):
-    return lambda name, *words: subprocess.run([program(name), *words], cwd=tmp_path, check=True)
-
-
-@pytest.fixture
-def build(tool, tmp_path):
-    def library(*flags, name="libplain.so", source="plain.c", compiler="cc"):
-        tool(compiler, "-O2", "-shared", "-fPIC", SOURCES / source, "-o", name, *flags)
-        return tmp_path / name
-
-    return library
-
-
-@pytest.fixture
-def split(tool):
-    """Moves a library's symbols and DWARF into another file."""
-
-    def move(library, debug, link=True):
-        debug.parent.mkdir(parents=True, exist_ok=True)
-        tool("objcopy", "--only-keep-debug", library, debug)
-        tool("objcopy", "--strip-all", *[f"--add-gnu-debuglink={debug}"] * link, library)
-
-    return move
-
-
-def await_pause(job, threads=1):
-    def paused():
-        states = [path.read_text() for path in Path(f"/proc/{job.pid}/task").glob("*/wchan")]
-        return sum("pause" in state for state in states) >= threads
-
-    wait_for(paused, "pause()")
-
-
-@pytest.fixture
-def visiting(one_python):
-    @contextlib.contextmanager
-    def visit(*libraries, function="entry", prefix=()):
-        with Job(*prefix, one_python, "-u", SOURCES / "visitor.py", function, *libraries) as job:
-            job.hear()
-            await_pause(job, len(libraries))
-            yield job
-
-    return visit
-
-
-def frames_in(dumped, library):
-    """Leaf first."""
-    ending = f"/{library.name}"
-    frames = [frame for thread in dumped for frame in thread["frames"]]
-    return [frame for frame in frames if (frame["module"] or "").endswith(ending)]
-
-
-def names(frames):
-    return [re.sub(r"^lib.*\.so\+0x[0-9a-f]+$", UNNAMED, frame["name"]) for frame in frames]
-
-
-def places(frames):
-    return [(frame["name"], frame["filename"], frame["line"]) for frame in frames]
-
-
-@pytest.fixture
-def look(sidelight, visiting):
-    def frames(library, **options):
-        with visiting(library, **options) as job:
-            return frames_in(dump(sidelight, "--native", "-p", job.pid), library)
-
-    return frames
-
-
-@pytest.fixture(scope="session")
-def by_path(sidelight, program, tmp_path_factory):
-    """The executable, without the capabilities that open /proc/PID/map_files."""
-    if os.geteuid() != 0:
-        return sidelight
-    script = tmp_path_factory.mktemp("by_path") / "sidelight"
-    drop = f"{program('setpriv')} --bounding-set -all,+sys_ptrace,+dac_override"
-    script.write_text(f'#!/bin/sh\nexec {drop} "{sidelight}" "$@"\n')
-    script.chmod(0o755)
-    return script
-
-
-@pytest.fixture(scope="session")
-def with_mounts(program):
-    """A prefix that runs a shell command in a new mount namespace, and then the job."""
-    if os.geteuid() != 0:
-        pytest.skip("only root can make mounts")
-    unshare = [program("unshare"), "--mount"]
-    return lambda script, *more: [*unshare, *more, "sh", "-ec", f'{script}; exec "$@"', "sh"]
-
-
-def sections(data):
-    """{name: (offset of the header, offset, size)}"""
-    (table,), (count, names_index) = (
-        struct.unpack_from("Q", data, 40),
-        struct.unpack_from("HH", data, 60),
-    )
-    headers = [
-        (at, *struct.unpack_from("I20xQQ", data, at)) for at in range(table, table + 64 * count, 64)
-    ]
-    text = data[headers[names_index][2] :]
-    return {text[name:].partition(b"\0")[0].decode(): (at, *span) for at, name, *span in headers}
-
-
-def replace_section(library, name, contents, flags):
-    data = bytearray(library.read_bytes())
-    header = sections(data)[name][0]
-    struct.pack_into("QQQQ", data, header + 8, flags, 0, len(data), len(contents))
-    library.write_bytes(data + contents)
 
 
 def test_symbol_table(build, look):
@@ -387,141 +264,6 @@ def test_plt(sidelight, build, one_python, flags):
         Recorder(sidelight, library.parent, "--native", "-p", job.pid) as recorder,
     ):
         recorder.until(lambda it: any(s.names[-1:] == ("pause@plt",) for s in it.samples))
-
-
-@pytest.mark.parametrize(("build_id", "style"), [(BUILD_ID, "gnu"), (NO_BUILD_ID, "sysv")])
-@pytest.mark.sanitized
-def test_deleted_and_replaced(sidelight, by_path, build, visiting, build_id, style):
-    flags = [build_id, f"-Wl,--hash-style={style}"]
-    library, other = build(*flags), build(*flags, "-DHIDDEN=impostor", name="other.so")
-    with visiting(library, function="second_entry") as job:
-
-        def seen(executable):
-            return names(frames_in(dump(executable, "--native", "-p", job.pid), library))
-
-        assert seen(by_path) == [*NAMES, "second_entry"]
-        library.unlink()
-        assert seen(by_path) == [*EXPORTED, "second_entry"]
-        other.rename(library)
-        assert seen(by_path) == [*EXPORTED, "second_entry"]
-        if os.geteuid() == 0:
-            assert seen(sidelight) == [*NAMES, "second_entry"]
-
-
-def test_on_overlayfs_in_a_chroot_without_a_build_id(
-    by_path, build, visiting, with_mounts, tmp_path
-):
-    for name in ("lower", "more", "merged", "root"):
-        (tmp_path / name).mkdir()
-    built = build("-g", NO_BUILD_ID)
-    script = f"""cd {tmp_path}; mount -t tmpfs none lower; cp {built} lower; mount --rbind / root
-        mount -t overlay -o lowerdir=lower:more overlay root{tmp_path}/merged"""
-    prefix = [*with_mounts(script), "chroot", tmp_path / "root"]
-    with visiting(tmp_path / "merged" / built.name, prefix=prefix) as job:
-        assert places(frames_in(dump(by_path, "--native", "-p", job.pid), built)) == PLACES
-
-
-@pytest.mark.sanitized
-def test_files_cut_short_while_we_have_them_mapped(sidelight, build, visiting, split, tmp_path):
-    library, debug = build("-g"), tmp_path / "plain.debug"
-    split(library, debug)
-
-    def has(name):
-        return lambda recording: any(name in sample.names for sample in recording.samples)
-
-    with (
-        visiting(library, function="entry,aliased") as job,
-        Recorder(sidelight, tmp_path, "--native", "--idle", "-p", job.pid) as recorder,
-    ):
-        recorder.until(has("innermost"))
-        assert str(debug) in Path(f"/proc/{recorder.pid}/maps").read_text()
-        os.truncate(debug, 0)
-        job.ask()
-        recorder.until(has("aliased"))
-        assert not has("copied")(recorder.finish())
-
-
-@pytest.mark.sanitized
-def test_hundreds_of_damaged_libraries_and_few_descriptors(sidelight, build, visiting, tmp_path):
-    whole = build("-g", NO_BUILD_ID).read_bytes()
-    spans = [
-        span[1:]
-        for name, span in sections(whole).items()
-        if re.match(r"\.(debug|sym|s.*tab)", name)
-    ]
-    unloaded = min(offset for offset, _ in spans)
-    headers = sections(whole)[""][0]
-    spans += [(headers, len(whole) - headers), (58, 6)]
-    chance = random.Random(1)
-    libraries = [tmp_path / f"lib{number}.so" for number in range(300)]
-    for number, library in enumerate(libraries):
-        data = bytearray(whole)
-        if number % 10 == 1:
-            del data[chance.randrange(unloaded, len(whole)) :]
-        elif number % 10:
-            offset, size = chance.choice(spans)
-            for _ in range(chance.choice([1, 4, 32])):
-                data[offset + chance.randrange(size)] = chance.choice(
-                    [0, 255, chance.randrange(256)]
-                )
-        library.write_bytes(data)
-
-    def few_descriptors():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
-
-    with visiting(*libraries) as job:
-        said = call(
-            sidelight, "dump", "--native", "--json", "-p", job.pid, preexec_fn=few_descriptors
-        )
-    dumped = json.loads(said.stdout)
-    for number, library in enumerate(libraries):
-        frames = frames_in(dumped, library)
-        assert len(frames) >= 2
-        if number % 10 == 0:
-            assert places(frames) == PLACES
-        elif number % 10 == 1:
-            assert names(frames) == EXPORTED
-
-
-@pytest.mark.sanitized
-@pytest.mark.serial
-def test_a_sleeper_is_named_again_once_a_large_library_has_been_read(
-    sidelight, build, visiting, tmp_path
-):
-    """Too many symbols and too much DWARF to wait for, at this rate."""
-    constants = ",".join(f"constant_{number}" for number in range(60_000))
-    labels = "".join(f"label_{number}:" for number in range(100_000))
-    (tmp_path / "bulk.h").write_text(f'enum {{{constants}}} bulk; __asm__(".text;{labels}");')
-    library = build("-g", "-include", "bulk.h")
-
-    def seen(recording):
-        stacks = [[f for f in s.stack if f.module == str(library)] for s in recording.samples]
-        return [[(f.name, f.file, f.line) for f in reversed(it)] for it in stacks]
-
-    with (
-        visiting(library) as job,
-        Recorder(sidelight, tmp_path, "-n", "-i", "-r", 5000, "-p", job.pid) as recorder,
-    ):
-        recorder.until(lambda it: PLACES in seen(it))
-        stacks = seen(recorder.finish())
-    true_names = {name for name, _, _ in PLACES}
-    assert all(name in true_names or "+0x" in name for it in stacks for name, _, _ in it)
-
-
-def test_sections_that_unpack_to_too_much(sidelight, build, visiting, tool, tmp_path):
-    zeroes = bytes(80 << 20)
-    (tmp_path / "mini.xz").write_bytes(lzma.compress(zeroes, preset=0))
-    library = build("-g")
-    tool("objcopy", "--strip-symbol=hidden", "--add-section", ".gnu_debugdata=mini.xz", library)
-    packed = struct.pack("IIQQ", 1, 0, len(zeroes), 1) + zlib.compress(zeroes, 1)
-    replace_section(library, ".debug_info", packed, flags=0x800)
-    with (
-        visiting(library) as job,
-        Recorder(sidelight, tmp_path, "--native", "--idle", "-p", job.pid) as recorder,
-    ):
-        recorder.until(lambda it: any("entry" in sample.names for sample in it.samples))
-        status = Path(f"/proc/{recorder.pid}/status").read_text()
-    assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) < 64 * 1024
 
 
 @pytest.mark.sanitized

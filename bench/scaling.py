@@ -39,13 +39,19 @@ def scaling() -> list[Verdict]:
     rows, verdicts = [], []
     for engine in ("bpf", "preempt"):
         base = cost_of(engine, BASE)
-        cells = [f"{1000 * base.cpu:.0f} ms", f"{base.resident:.1f} MiB", f"{base.recording:.0f} KiB"]
+        cells = [
+            f"{1000 * base.cpu:.0f} ms",
+            f"{base.resident:.1f} MiB",
+            f"{base.recording:.0f} KiB",
+        ]
         rows.append([f"`{engine}`", "as above", *cells])
         worst = 0.0
         for name, size in BASE.items():
             larger = cost_of(engine, {**BASE, name: FACTOR * size})
             ratios = [large / small for large, small in zip(larger, base, strict=True)]
-            rows.append([f"`{engine}`", f"{FACTOR * size:,} {name}", *(f"{it:.1f} times" for it in ratios)])
+            rows.append(
+                [f"`{engine}`", f"{FACTOR * size:,} {name}", *(f"{it:.1f} times" for it in ratios)]
+            )
             worst = max(worst, *ratios)
         claim = f"`{engine}`: ten times the job costs at most ten times as much"
         verdicts.append(Verdict(claim, f"{worst:.1f} times at most", worst <= FACTOR))

@@ -94,7 +94,8 @@ TEST(every_field_comes_back)
     struct frame frame = {1, 2, 3, 4, UINT32_MAX, 6, FRAME_JAVA, FRAME_INLINED};
     stack_id stack = tables_add_stack(tables, 0, tables_add_frame(tables, frame));
     stack = tables_add_stack(tables, stack, 1);
-    struct sample sample = {INT64_MAX, INT64_MAX - 1, UINT32_MAX, UINT64_MAX, labels, stack, 3, 9};
+    struct sample sample = {
+        INT64_MAX / 2, INT64_MAX / 2 + 1, UINT32_MAX, UINT64_MAX, labels, stack, 3, 9};
     struct counter counter = {5, INT64_MIN, labels, 3};
     scene.sink.sample(scene.sink.context, &sample);
     scene.sink.counter(scene.sink.context, &counter);
@@ -111,6 +112,18 @@ TEST(every_field_comes_back)
     assert_int_equal(scene.event.labels, labels);
     assert_string_equal(tables_string(&scene.read, scene.event.kind), "d");
     assert_string_equal(tables_label(&scene.read, scene.event.attributes, "c"), "d");
+}
+
+TEST(no_sample_ends_after_the_last_time)
+{
+    SCOPED(scene_deinit) struct scene scene;
+    scene_init(&scene);
+    scene.sink.sample(scene.sink.context, &(struct sample){INT64_MAX - 2, INT64_MAX, 1});
+    flush(&scene);
+    read_back(&scene);
+    assert_int_equal(scene.samples.count, 1);
+    assert_int_equal(scene.samples.items[0].time, INT64_MAX - 2);
+    assert_int_equal(scene.samples.items[0].duration, 2);
 }
 
 TEST(names_hold_across_blocks_and_segments)

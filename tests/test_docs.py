@@ -94,7 +94,8 @@ class Reader:
             call(self.jdk.home / "bin/javac", "-d", folder, TARGETS / "TaskManagerRunner.java")
             main = "org.apache.flink.runtime.taskexecutor.TaskManagerRunner"
             return self.sandbox.start(self.tools / "java", "-XX:-UsePerfData", main, "-Dx")
-        ranks = {"SLURM_JOB_ID": 812, "SLURM_STEP_ID": 0, "SLURM_PROCID": 0}
+        rank = re.search(r"(?<=--rank )\d+|$", command)[0] or 0
+        ranks = {"SLURM_JOB_ID": 812, "SLURM_STEP_ID": 0, "SLURM_PROCID": rank}
         script = "pyflyte-execute" if "--flyte" in command else "job.py"
         return self.sandbox.start(self.tools / "python", script, "on", **ranks)
 

@@ -56,7 +56,7 @@ struct dump {
     const char *core_path; /* Borrowed; NULL for live processes. */
     int core_signal;
     const char *origin_key; /* If gathered: the label that says where from, such as "node". */
-    size_t items; /* Frames, variables and futures that have been read. */
+    size_t items;           /* Frames, variables and futures that have been read. */
 
     struct python_objects objects; /* Room to work in. */
 };

@@ -109,13 +109,14 @@ install: all ## Install the executable, man page and completions under PREFIX, b
 	build/sidelight manual >build/sidelight.1
 	for shell in bash zsh fish; do build/sidelight completions $$shell >build/sidelight.$$shell || exit; done
 	install -D -m 755 build/sidelight "$(INSTALLED)/bin/sidelight"
+	ln -sf sidelight "$(INSTALLED)/bin/kubectl-sidelight"
 	install -D -m 644 build/sidelight.1 "$(INSTALLED)/$(MAN_PAGE)"
 	install -D -m 644 build/sidelight.bash "$(INSTALLED)/$(FOR_BASH)"
 	install -D -m 644 build/sidelight.zsh "$(INSTALLED)/$(FOR_ZSH)"
 	install -D -m 644 build/sidelight.fish "$(INSTALLED)/$(FOR_FISH)"
 
 uninstall: ## Remove what `make install` put there
-	rm -f $(foreach file,bin/sidelight $(MAN_PAGE) $(FOR_BASH) $(FOR_ZSH) $(FOR_FISH),"$(INSTALLED)/$(file)")
+	rm -f $(foreach file,bin/sidelight bin/kubectl-sidelight $(MAN_PAGE) $(FOR_BASH) $(FOR_ZSH) $(FOR_FISH),"$(INSTALLED)/$(file)")
 
 clean: ## Remove what was built; the download cache stays
 	rm -rf build dist node_modules .hypothesis .mypy_cache .pytest_cache .ruff_cache

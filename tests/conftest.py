@@ -44,6 +44,7 @@ pytest_plugins = [
     "rigs.kubelet",
     "rigs.kubernetes",
     "rigs.musl",
+    "rigs.pods",
     "rigs.slurm",
     "rigs.sandbox",
     "report_page",

@@ -9,6 +9,7 @@ import pytest
 from interpreters import ROOT
 
 INSTALLED = {
+    "bin/kubectl-sidelight",
     "bin/sidelight",
     "share/bash-completion/completions/sidelight",
     "share/fish/vendor_completions.d/sidelight.fish",

@@ -59,6 +59,7 @@ def check_installation(programs, version):
     assert output("sidelight", "--version", env={"PATH": str(programs)}) == expected
     assert (programs / "sidelight").read_bytes().startswith(b"\x7fELF")
     assert not (programs / "py-spy").exists()
+    assert "Usage: kubectl sidelight" in output(programs / "kubectl-sidelight", "--help", env={})
 
     python = programs / "python"
     assert output(python, "-m", "sidelight", "--version", env={}) == expected

@@ -32,7 +32,8 @@ static bool unknown_option(const struct command *command, const char *word, size
     for (const struct option_spec *const *spec = command->options; *spec; spec++)
         if (length >= stem && (*spec)->help && strncmp((*spec)->name, word + 2, stem - 2) == 0)
             return error_advise(error, "did you mean --%s?", (*spec)->name);
-    return error_advise(error, "see `sidelight %s --help`", command->name);
+    return error_advise(error, "see `%s %s --help`",
+                        command->program ? command->program : "sidelight", command->name);
 }
 
 /* `attached` is the value that came in the same word, or NULL to take the next word. */

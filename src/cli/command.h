@@ -48,6 +48,7 @@ struct command {
     const struct option_spec *const *options; /* Ends with NULL. */
     bool takes_program;                       /* The first operand ends the options. */
     int (*run)(const struct arguments *arguments); /* Returns the exit status. */
+    const char *program;                           /* What precedes the name; NULL is sidelight. */
 };
 
 /* Every command, then NULL. */

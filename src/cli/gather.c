@@ -422,7 +422,8 @@ void gather_run(struct gather *gather)
     if (gather->signals < 0)
         prepare(gather);
     read_signals(gather);
-    for (uint64_t began = clock_now(); gather->children.count;) {
+    for (uint64_t began = clock_now();
+         (gather->tick && gather->tick(gather->tick_context)) || gather->children.count;) {
         exchange(gather, tend(gather) ? 0 : TICK_MILLISECONDS);
         if (gather->activity)
             show_progress(gather, began);

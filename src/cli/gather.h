@@ -84,6 +84,10 @@ struct gather {
     const char *activity; /* Such as "Sampling", to show progress on a terminal; or NULL. */
     const char *scratch;  /* Scratch files go beside this path; "-" is the temporary folder. */
 
+    /* May be NULL. Called at least ten times a second; true keeps gather_run from returning. */
+    bool (*tick)(void *context);
+    void *tick_context;
+
     VECTOR(struct gather_source *) sources;
     int interruptions; /* Signals so far. */
 

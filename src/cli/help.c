@@ -39,11 +39,11 @@ static void print_wrapped(const char *text)
     putchar('\n');
 }
 
-static void print_option(const struct option_spec *spec)
+static void print_option(const struct option_spec *spec, bool has_letter)
 {
     if (!spec->help)
         return;
-    int used = spec->letter ? printf("  -%c, ", spec->letter) : printf("      ");
+    int used = has_letter ? printf("  -%c, ", spec->letter) : printf("      ");
     used += printf("--%s%s%s", spec->name, spec->value ? " " : "", spec->value ? spec->value : "");
     if (spec->optional_value)
         used += printf("[=%s]", spec->optional_value);
@@ -60,13 +60,22 @@ static void print_option(const struct option_spec *spec)
     print_wrapped(buffer_string(&text));
 }
 
+/* The parser gives a letter to the first option that has it. */
+static bool owns_letter(const struct command *command, const struct option_spec *spec)
+{
+    const struct option_spec *const *first = command->options;
+    while ((*first)->letter != spec->letter)
+        first++;
+    return spec->letter && *first == spec;
+}
+
 void help_print_command(const char *program, const struct command *command)
 {
     printf("Usage: %s %s %s\n\n%s\nOptions:\n", program, command->name, command->usage,
            command->description);
     for (const struct option_spec *const *spec = command->options; *spec; spec++)
-        print_option(*spec);
-    print_option(&option_help);
+        print_option(*spec, owns_letter(command, *spec));
+    print_option(&option_help, true);
 
     printf("\nExamples:\n");
     for (const char *line = command->examples; *line;) {

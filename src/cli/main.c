@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/help.h"
+#include "cli/kubectl.h"
 #include "cli/message.h"
 #include "target/permission/borrowed.h"
 
@@ -31,9 +32,13 @@ static bool is_either(const char *word, const char *one, const char *other)
 static int run_command_line(char **argv)
 {
     bool as_py_spy = strcmp(text_base_name(argv[0]), "py-spy") == 0;
-    const char *program = as_py_spy ? "py-spy" : "sidelight";
+    bool as_plugin = strcmp(text_base_name(argv[0]), "kubectl-sidelight") == 0;
+    const char *program = as_py_spy ? "py-spy" : as_plugin ? KUBECTL_PROGRAM : "sidelight";
+    if (as_plugin)
+        kubectl_bring_command_first(argv + 1);
     if (!argv[1]) {
-        message_print("no command given; try `sidelight run -- python job.py`, or `%s --help`",
+        message_print("no command given; try `%s`, or `%s --help`",
+                      as_plugin ? KUBECTL_PROGRAM " dump POD" : "sidelight run -- python job.py",
                       program);
         return EXIT_USAGE;
     }
@@ -43,14 +48,19 @@ static int run_command_line(char **argv)
     }
     bool wants_help = is_either(argv[1], "--help", "-h") || strcmp(argv[1], "help") == 0;
     if (wants_help && !argv[2]) {
-        help_print_overview(program);
+        if (as_plugin)
+            kubectl_print_overview();
+        else
+            help_print_overview(program);
         return EXIT_DONE;
     }
 
     const char *name = argv[wants_help ? 2 : 1];
     SCOPED(arguments_deinit)
-    struct arguments arguments = {
-        .command = find_command(name, as_py_spy), .as_py_spy = as_py_spy, .argv = argv};
+    struct arguments arguments = {.command = as_plugin ? kubectl_find_command(name)
+                                                       : find_command(name, as_py_spy),
+                                  .as_py_spy = as_py_spy,
+                                  .argv = argv};
     if (!arguments.command) {
         message_print("there is no command \"%s\"; `%s --help` lists them", name, program);
         return EXIT_USAGE;

@@ -1,5 +1,6 @@
 /* sidelight top: a live table of functions, as py-spy's. */
-#include <ctype.h>
+#include "cli/top.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <unistd.h>
@@ -10,19 +11,18 @@
 #include "base/scope.h"
 #include "cli/alloc_options.h"
 #include "cli/arguments.h"
+#include "cli/gather_relay.h"
 #include "cli/message.h"
 #include "cli/output.h"
 #include "cli/render.h"
 #include "cli/session.h"
-#include "cli/top_screen.h"
+#include "cli/top_wire.h"
 
 #define POLL_INTERVAL (50 * MILLISECOND)
 
-static const struct terminal_size snapshot_size = {.columns = 4096, .rows = 30};
-
 static const struct option_spec option_delay = {"delay", 0, "SECONDS",
                                                 "Time between updates; 1 by default", NULL};
-static const struct option_spec option_memory = {
+const struct option_spec option_top_memory = {
     "memory", 0, NULL, "Show the resident memory that each function gains", NULL};
 
 struct top {
@@ -38,15 +38,17 @@ struct top {
     int write_failure;
 };
 
+static bool send_figures(struct top_table *table)
+{
+    SCOPED(buffer_deinit) struct buffer update = {0};
+    top_wire_write(table, &update);
+    return file_write(STDOUT_FILENO, update.data, update.length);
+}
+
 static void draw(struct top *top)
 {
-    SCOPED(buffer_deinit) struct buffer lines = {0};
-    bool interactive = top->screen.interactive;
-    top_screen_draw(&top->screen, top->table, interactive ? terminal_size() : snapshot_size,
-                    &lines);
-    buffer_add_byte(&lines, '\n');
-    if (!(interactive ? terminal_show(lines.data)
-                      : file_write(STDOUT_FILENO, lines.data, lines.length)))
+    if (!(top->sampling.targets.is_gathered ? send_figures(top->table)
+                                            : top_screen_show(&top->screen, top->table)))
         top->write_failure = errno;
 }
 
@@ -57,27 +59,6 @@ static bool has_news(struct top *top)
     top->windows_shown = top->table->windows;
     pthread_mutex_unlock(&top->table->lock);
     return news;
-}
-
-/* Returns false to quit. */
-static bool take_key(struct top *top)
-{
-    unsigned char typed = 0;
-    if (read(STDIN_FILENO, &typed, 1) != 1)
-        return false;
-    struct top_screen *screen = &top->screen;
-    int key = tolower(typed);
-    if (key >= '1' && key < '1' + TOP_COLUMNS)
-        screen->order = (enum top_column)(key - '1');
-    else if (key == 'l')
-        screen->detail = screen->detail == TOP_LINES ? TOP_FUNCTIONS : TOP_LINES;
-    else if (key == 'm')
-        screen->shows_memory = screen->has_memory && !screen->shows_memory;
-    else if (key == 'r')
-        top_table_reset(top->table);
-    else if (key == '?' || key == 'x')
-        screen->shows_help = key == '?' && !screen->shows_help;
-    return key != 'q';
 }
 
 static void suspend(struct top *top)
@@ -98,7 +79,8 @@ static bool show(struct top *top, struct session *session)
         int signal = 0;
         int keys = top->terminal.has_keys ? STDIN_FILENO : -1;
         enum session_event event = session_wait(session, POLL_INTERVAL, keys, &signal);
-        if (event == SESSION_OVER || (event == SESSION_INPUT && !take_key(top)))
+        if (event == SESSION_OVER ||
+            (event == SESSION_INPUT && !top_screen_take_key(&top->screen, top->table)))
             break;
         if (session_is_farewell(signal))
             return true;
@@ -183,7 +165,8 @@ static bool parse_memory(struct top *top, const struct arguments *arguments, str
     if (top->alloc.is_wanted && !sampling->targets.program)
         return error_set(error, "top cannot put the library for --alloc into a running job; give "
                                 "-- COMMAND, or use --memory");
-    sampling->recorder.memory = top->alloc.is_wanted || arguments_count(arguments, &option_memory);
+    sampling->recorder.memory =
+        top->alloc.is_wanted || arguments_count(arguments, &option_top_memory);
     /* The library follows every child, and a limit is for all of them. */
     sampling->targets.subprocesses |= sampling->recorder.memory;
     sampling->recorder.subprocesses |= sampling->recorder.memory;
@@ -196,19 +179,24 @@ static void top_deinit(struct top *top)
     sampling_deinit(&top->sampling);
 }
 
-static int run_top(const struct arguments *arguments)
+bool top_parse_delay(const struct arguments *arguments, uint64_t *delay, struct error *error)
+{
+    double seconds = 1;
+    bool parsed = arguments_number(arguments, &option_delay, 0.01, 86400, &seconds, error);
+    *delay = (uint64_t)(seconds * (double)SECOND);
+    return parsed;
+}
+
+static int top_here(const struct arguments *arguments)
 {
     SCOPED(top_deinit) struct top top = {0};
     struct error error;
-    double delay = 1;
     if (!sampling_parse(&top.sampling, arguments, &error) ||
-        !parse_memory(&top, arguments, &error) ||
-        !arguments_number(arguments, &option_delay, 0.01, 86400, &delay, &error))
+        !parse_memory(&top, arguments, &error) || !top_parse_delay(arguments, &top.delay, &error))
         return message_usage(&error);
     int status = sampling_find(&top.sampling);
     if (status != EXIT_DONE)
         return status;
-    top.delay = (uint64_t)(delay * (double)SECOND);
     top.full_filenames = arguments_count(arguments, &option_full_filenames);
     top.screen = (struct top_screen){.title = top.sampling.recorder.heading.title,
                                      .subprocesses = top.sampling.targets.subprocesses ||
@@ -229,6 +217,11 @@ static int run_top(const struct arguments *arguments)
         options.before_exec = claim_rings;
     }
     return launch_run(&options, top_launched, &top);
+}
+
+static int run_top(const struct arguments *arguments)
+{
+    return gather_relay(arguments, top_here);
 }
 
 const struct command command_top = {
@@ -255,8 +248,8 @@ const struct command command_top = {
         (const struct option_spec *const[]){
             TARGET_OPTIONS, &option_rate, &option_delay, &option_subprocesses, &option_idle,
             &option_gil, &option_full_filenames, &option_engine, &option_nonblocking,
-            &option_native, &option_kernel, &option_plumbing, &option_type_check, &option_memory,
-            ALLOC_OPTIONS, NULL},
+            &option_native, &option_kernel, &option_plumbing, &option_type_check,
+            &option_top_memory, ALLOC_OPTIONS, &option_gathered, NULL},
     .takes_program = true,
     .run = run_top,
 };

@@ -1,8 +1,11 @@
 #include "cli/top_screen.h"
 
+#include <ctype.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/heap.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -217,8 +220,8 @@ static void draw_help(enum top_measure measure, size_t columns, struct buffer *o
         add_line(out, other_keys[i], columns);
 }
 
-void top_screen_draw(const struct top_screen *screen, struct top_table *table,
-                     struct terminal_size size, struct buffer *out)
+static void draw(const struct top_screen *screen, struct top_table *table,
+                 struct terminal_size size, struct buffer *out)
 {
     size_t help_rows = 2 + TOP_COLUMNS + ARRAY_LENGTH(other_keys);
     size_t footer_rows = !screen->interactive ? 0 : screen->shows_help ? help_rows : 1;
@@ -248,4 +251,33 @@ void top_screen_draw(const struct top_screen *screen, struct top_table *table,
                     : screen->shows_memory ? "M for time, "
                                            : "M for memory, ");
     add_line(out, keys, size.columns);
+}
+
+bool top_screen_show(const struct top_screen *screen, struct top_table *table)
+{
+    static const struct terminal_size snapshot_size = {.columns = 4096, .rows = 30};
+    SCOPED(buffer_deinit) struct buffer lines = {0};
+    draw(screen, table, screen->interactive ? terminal_size() : snapshot_size, &lines);
+    buffer_add_byte(&lines, '\n');
+    return screen->interactive ? terminal_show(lines.data)
+                               : file_write(STDOUT_FILENO, lines.data, lines.length);
+}
+
+bool top_screen_take_key(struct top_screen *screen, struct top_table *table)
+{
+    unsigned char typed = 0;
+    if (read(STDIN_FILENO, &typed, 1) != 1)
+        return false;
+    int key = tolower(typed);
+    if (key >= '1' && key < '1' + TOP_COLUMNS)
+        screen->order = (enum top_column)(key - '1');
+    else if (key == 'l')
+        screen->detail = screen->detail == TOP_LINES ? TOP_FUNCTIONS : TOP_LINES;
+    else if (key == 'm')
+        screen->shows_memory = screen->has_memory && !screen->shows_memory;
+    else if (key == 'r')
+        top_table_reset(table);
+    else if (key == '?' || key == 'x')
+        screen->shows_help = key == '?' && !screen->shows_help;
+    return key != 'q';
 }

@@ -22,6 +22,8 @@ struct top_screen {
     enum top_detail detail;
 };
 
-/* Appends lines that fit `size`. It takes the table's lock. */
-void top_screen_draw(const struct top_screen *screen, struct top_table *table,
-                     struct terminal_size size, struct buffer *out);
+/* Writes to standard output, and leaves a failure in errno. It takes the table's lock. */
+bool top_screen_show(const struct top_screen *screen, struct top_table *table);
+
+/* Reads a key from standard input, and obeys it. Returns false to quit. */
+bool top_screen_take_key(struct top_screen *screen, struct top_table *table);

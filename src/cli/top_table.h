@@ -68,7 +68,7 @@ struct top_table {
     struct view view;
     bool full_filenames;
     struct top_window gathering;
-    uint64_t samples, counted_ticks;
+    uint64_t samples, counted_ticks, sent_lost;
     uint64_t open_heap, departed_heap;
 };
 

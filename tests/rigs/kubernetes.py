@@ -20,6 +20,8 @@ from interpreters import CACHE
 PROGRAMS = CACHE / "rigs/kubernetes"
 LEVELS = ("privileged", "baseline", "restricted")
 SERVER = "https://127.0.0.1:6443"
+# `kubectl exec` then reaches the stand-in of pods.py as WebSocket, and not SPDY.
+FOR_STAND_IN = "--feature-gates=TranslateStreamCloseWebsocketRequests=false"
 START = f"""
 set -e
 ip link set lo up
@@ -32,7 +34,7 @@ exec kube-apiserver --etcd-servers=http://127.0.0.1:2379 --bind-address=127.0.0.
     --cert-dir=certs --token-auth-file=tokens.csv --authorization-mode=RBAC \\
     --allow-privileged=true --service-account-key-file=accounts.key \\
     --service-account-signing-key-file=accounts.key --service-account-issuer={SERVER} \\
-    --service-cluster-ip-range=10.0.0.0/24 --disable-admission-plugins=ServiceAccount >&2
+    --service-cluster-ip-range=10.0.0.0/24 --disable-admission-plugins=ServiceAccount "$@" >&2
 """
 
 
@@ -87,7 +89,7 @@ class Kubernetes:
 
 
 @pytest.fixture(scope="module")
-def kubernetes(tmp_path_factory, program):
+def kubernetes(tmp_path_factory, program, pytestconfig):
     """One for each file of tests: an idle server still takes CPU time from those that follow."""
     if not PROGRAMS.is_dir():
         pytest.skip("there is no kube-apiserver; scripts/rigs.sh fetches conda-forge's")
@@ -99,7 +101,8 @@ def kubernetes(tmp_path_factory, program):
     (folder / "config").write_text(json.dumps(configuration(folder, token)))
     path = f"{PROGRAMS}:/usr/sbin:/usr/bin:/sbin:/bin"
     environment = {"PATH": path, "HOME": str(folder), "KUBECONFIG": str(folder / "config")}
-    command = ["setpriv", "--pdeathsig", "KILL", *unshare, "sh", "-c", START]
+    command = ["setpriv", "--pdeathsig", "KILL", *unshare, "sh", "-c", START, "servers"]
+    command += [] if pytestconfig.getoption("--kubelet") else [FOR_STAND_IN]
     with (
         (folder / "log").open("wb") as log,
         Job(*command, cwd=folder, env=environment, stderr=log) as servers,

@@ -123,7 +123,12 @@ static labels_id choose_labels(struct series_list *list, struct tables *tables, 
     labels = add_names(tables, labels, rules->service);
     labels_id chosen =
         add_cut(tables, 0, LABEL_SERVICE, tables_label(tables, labels, LABEL_SERVICE));
-    size_t count = 1;
+    /* It tells apart a scrape's services, so other labels must not crowd it out. */
+    bool has_program = is_wanted(rules, LABEL_PROGRAM);
+    if (has_program)
+        chosen =
+            add_cut(tables, chosen, LABEL_PROGRAM, tables_label(tables, labels, LABEL_PROGRAM));
+    size_t count = 1 + (size_t)has_program;
     SCOPED(label_list_deinit) struct label_list given = {0};
     SCOPED(buffer_deinit) struct buffer name = {0};
     tables_list_labels(tables, labels, &given);

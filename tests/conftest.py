@@ -32,6 +32,7 @@ SLOW_FIXTURES = {
 }
 
 pytest_plugins = [
+    "agents",
     "allocs",
     "libraries",
     "rigs.containers",

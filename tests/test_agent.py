@@ -1,98 +1,12 @@
 """Which processes `agent` follows as they come and go, and that it counts their time."""
 
-import http.client
 import itertools
-import os
-import re
-import signal
 
 import pytest
 
 import slr
-from harness import PATIENCE, TARGETS, Job, call, children_of, wait_for
-
-SERVICE = TARGETS / "service.py"
-
-
-class Agent(Job):
-    """It sees the sandbox's processes, and listens on our own loopback."""
-
-    def __init__(self, sandbox, sidelight, *arguments):
-        prefix = [word for word in sandbox.prefix if word != "-n"]
-        self.sidelight, self.folder = sidelight, sandbox.folder
-        self.log = self.folder / "agent.log"
-        with self.log.open("w") as log:
-            super().__init__(*prefix, sidelight, "agent", "--listen", 0, *arguments, stderr=log)
-        self.port = int(self.await_words(r"127\.0\.0\.1:(\d+)")[1])
-        (self.outer_pid,) = children_of(self.pid)
-
-    def await_words(self, pattern):
-        return wait_for(lambda: re.search(pattern, self.log.read_text()), pattern)
-
-    def request(self, path):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
-        connection.request("GET", path)
-        return connection
-
-    def body(self, connection):
-        response = connection.getresponse()
-        body = response.read()
-        connection.close()
-        assert response.status == 200, body
-        return body
-
-    def metric(self, name):
-        text = self.body(self.request("/metrics")).decode()
-        return float(re.search(rf"^sidelight_{name} (\S+)$", text, re.MULTILINE)[1])
-
-    def await_processes(self, number):
-        wait_for(lambda: self.metric("processes") == number, f"{number} processes")
-
-    def receive(self, connection):
-        fetched, converted = self.folder / "fetched.pb.gz", self.folder / "fetched.slr"
-        fetched.write_bytes(self.body(connection))
-        converted.unlink(missing_ok=True)
-        if call(self.sidelight, "report", fetched, "-o", converted, status=None).returncode:
-            return slr.Recording()
-        return slr.read(converted)
-
-    def scrape(self):
-        return self.receive(self.request("/debug/pprof/profile?seconds=1&labels=all"))
-
-    def await_sample(self, function):
-        def find():
-            return next((it for it in self.scrape().samples if function in it.names), None)
-
-        return wait_for(find, function)
-
-    def open_window(self):
-        """It lasts until the agent stops. A later one that has closed shows that it is open."""
-        connection = self.request("/debug/pprof/profile?seconds=120&labels=all")
-        self.scrape()
-        return connection
-
-    def stop(self):
-        os.kill(self.outer_pid, signal.SIGTERM)
-        assert self.wait(PATIENCE) == 0, self.log.read_text()
-
-    def descriptors(self):
-        return len(os.listdir(f"/proc/{self.outer_pid}/fd"))
-
-
-@pytest.fixture
-def agent_on(sandbox, sidelight):
-    return lambda *arguments: sandbox.stack.enter_context(Agent(sandbox, sidelight, *arguments))
-
-
-def spinner(sandbox, python, name, **variables):
-    job = sandbox.start(python, "-u", TARGETS / "spin.py", name, **variables)
-    job.hear()
-    return job
-
-
-def end(job):
-    os.kill(*children_of(job.pid), signal.SIGKILL)
-    job.wait(PATIENCE)
+from agents import SERVICE, end, spinner
+from harness import PATIENCE, TARGETS, wait_for
 
 
 @pytest.mark.parallel
@@ -211,7 +125,7 @@ def test_descriptors_come_back_after_many_processes(agent_on, sandbox, one_pytho
     before = agent.descriptors()
     for _ in range(100):
         job.ask("in_child 0.01")
-    wait_for(lambda: agent.metric("samples_kept_total"), "samples")
+    wait_for(lambda: agent.fresh_metric("samples_kept_total"), "samples")
     wait_for(lambda: agent.descriptors() <= before + 8, "descriptors to be closed")
     agent.stop()
 
@@ -224,7 +138,7 @@ def test_names_stay_right_when_the_tables_are_emptied(agent_on, sandbox, one_pyt
     agent = agent_on("--all", "-r", 2000)
     agent.await_processes(1)
     window = agent.open_window()
-    while agent.metric("samples_kept_total") < 4000:
+    while agent.fresh_metric("samples_kept_total") < 4000:
         job.ask("in_long_names 1")
     agent.stop()
     stacks = [it.names for it in agent.receive(window).samples]
@@ -249,7 +163,7 @@ def test_time_is_kept_or_counted_as_lost_after_a_long_sleep(agent_on, sandbox, o
         for way, job in jobs.items():
             job.ask(f"{way} {seconds}")
     agent.scrape()
-    wait_for(lambda: agent.metric("samples_lost_total") > 0, "the late start to be counted")
+    wait_for(lambda: agent.fresh_metric("samples_lost_total") > 0, "the late start to be counted")
     agent.stop()
     samples = agent.receive(window).samples
     for way, pid in pids.items():

@@ -77,6 +77,7 @@ def test_files_reach_their_parsers(replay, tmp_path):
         replay([*seeds.texts(), *seeds.small_inputs(), *seeds.libraries(tmp_path, ["-g"])]),
         proc=["stat 1 1, status 1 1, role 1", "--token ***", "rank=3", "limit 1048576, stall 5"],
         job_files=["py::main", "Oven.bake", "kiln.pyx", "push_back", "def bake"],
+        network=["wait 2000000000", "host profiles.test", "program module"],
         python_lines=["line 10"],
         dwarf_lines=["job.c:1"],
         call_frames=[" frames"],

@@ -21,6 +21,7 @@ void fuzz_recording(struct reader input);
 void fuzz_import(struct reader input);
 void fuzz_proc(struct reader input);
 void fuzz_job_files(struct reader input);
+void fuzz_network(struct reader input);
 void fuzz_core(struct reader input);
 void fuzz_ring(struct reader input);
 void fuzz_python_lines(struct reader input);

@@ -22,6 +22,7 @@ harnesses = declare_dependency(
         'files.c',
         'image.c',
         'mutators.c',
+        'network.c',
         'profiles.c',
         'ring.c',
         'runtimes.c',

@@ -24,6 +24,7 @@ TARGETS = {
         r"|environment|identity|role|secrets|throttling)\.c|memory/(gauge|residence)",
     ),
     "job_files": (1500, r"perf_map|cython|demangling|source_excerpt"),
+    "network": (1000, r"net/(http_head|program_name|push_verdict)"),
     "core": (0, r"target/core"),
     "ring": (0, r"memory/ledger|allocations_(ring|program|stack)"),
     "python_lines": (64, r"line_table"),

@@ -7,6 +7,7 @@ static const struct fuzz_target targets[] = {
     {"import", fuzz_import},
     {"proc", fuzz_proc},
     {"job_files", fuzz_job_files},
+    {"network", fuzz_network},
     {"core", fuzz_core},
     {"ring", fuzz_ring, .mutate = mutate_words},
     {"python_lines", fuzz_python_lines},

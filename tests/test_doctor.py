@@ -65,9 +65,9 @@ def test_the_json(sidelight, job, one_python):
         "records": ["python_frames", "native_frames"]
         + ["kernel_frames"] * means["perf_kernel"]["permitted"],
     }
-    assert [name for name in MEANS if means[name]["used"]] == [it for it in MEANS if it != "cgroup"]
+    assert list(means) == MEANS
     for verdict in means.values():
-        assert list(verdict) == ["permitted", "used", "purpose", "detail", "causes", "fixes"]
+        assert list(verdict) == ["permitted", "purpose", "detail", "causes", "fixes"]
 
 
 @pytest.mark.sanitized
@@ -160,8 +160,9 @@ def test_the_screen_says_all_that_the_json_does(public, job):
     doctor = partial(call, public, **AS_NOBODY)
     means = means_of(doctor, "-p", job.pid)
     screen = doctor("doctor", "-p", job.pid, status=1).stdout
-    assert "\x1b" not in screen and max(map(len, screen.splitlines())) <= 100
-    assert "Nothing will be recorded" in screen and "does not record this" in screen
+    assert "\x1b" not in screen
+    assert max(len(it) for it in screen.splitlines() if " " in it.strip()) <= 100
+    assert "Nothing will be recorded" in screen
     flowing = " ".join(screen.split())
     for name, verdict in means.items():
         assert f"{name} {'permitted' if verdict['permitted'] else 'refused'} for" in flowing

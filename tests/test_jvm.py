@@ -223,7 +223,9 @@ def test_run_and_the_text_of_each_command(sidelight, tmp_path, jdks):
     with jdks[17].started("Mixed") as job:
         assert "\nJava v17." in call(sidelight, "dump", "-p", job.pid).stdout
         wait_for(lambda: "demo.Mixed.round (" in call(sidelight, "dump", "-p", job.pid).stdout)
-        call(sidelight, "doctor", "-p", job.pid)
+        assert "\nJava frames will be recorded" in call(sidelight, "doctor", "-p", job.pid).stdout
+        (seen,) = json.loads(call(sidelight, "doctor", "--json", "-p", job.pid).stdout)["targets"]
+        assert seen["records"][:2] == ["java_frames", "native_frames"]
         with Job(sidelight, "top", "-p", job.pid) as top:
             wait_for(lambda: "demo.Mixed." in top.hear(), "top's table")
         with Job(sidelight, "watch", "-p", job.pid, "-o", tmp_path / "watched"):

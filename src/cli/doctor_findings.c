@@ -9,12 +9,12 @@
 #include "target/command_line.h"
 
 const struct means_words doctor_means[MEANS_COUNT] = {
-    [MEANS_MEMORY] = {"memory", "Python frames, thread names and variables", true},
-    [MEANS_PTRACE] = {"ptrace", "the native frames of running threads, without perf", true},
-    [MEANS_PERF] = {"perf", "events, with -e and `stat`", true},
-    [MEANS_PERF_KERNEL] = {"perf_kernel", "native and kernel frames, with no stop", true},
-    [MEANS_KERNEL_SYMBOLS] = {"kernel_symbols", "the names of kernel frames, without bpf", true},
-    [MEANS_BPF] = {"bpf", "all kinds of frame in one instant, at the least cost", true},
+    [MEANS_MEMORY] = {"memory", "Python and Java frames, thread names and variables"},
+    [MEANS_PTRACE] = {"ptrace", "the native frames of running threads, without perf"},
+    [MEANS_PERF] = {"perf", "events, with -e and `stat`"},
+    [MEANS_PERF_KERNEL] = {"perf_kernel", "native and kernel frames, with no stop"},
+    [MEANS_KERNEL_SYMBOLS] = {"kernel_symbols", "the names of kernel frames, without bpf"},
+    [MEANS_BPF] = {"bpf", "all kinds of frame in one instant, at the least cost"},
     [MEANS_CGROUP] = {"cgroup", "the job's memory use and limit"},
 };
 
@@ -73,6 +73,7 @@ bool findings_examine(struct findings *findings, pid_t pid, uint64_t start_time,
     SCOPED(runtime_probe_deinit) struct runtime_probe runtime = {0};
     if (runtime_probe(&runtime, &process, true, &plain_executables))
         patient.runtime = heap_copy_string(runtime.name);
+    patient.is_java = runtime.kind == RUNTIME_JAVA;
     if (!patient.problem)
         attach(&patient, start_time);
     VECTOR_PUSH(&findings->patients, patient);

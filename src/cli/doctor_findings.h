@@ -6,13 +6,12 @@
 struct means_words {
     const char *name; /* In the JSON too, so it never changes. */
     const char *purpose;
-    bool used; /* For recording, in this release. */
 };
 extern const struct means_words doctor_means[MEANS_COUNT];
 
 struct patient {
     pid_t pid;
-    bool is_stand_in;
+    bool is_stand_in, is_java;
     char *command;
     char *runtime; /* Or NULL. */
     char *problem; /* Why it cannot be profiled, or NULL if it can. */

@@ -77,7 +77,6 @@ static void write_means(struct json_writer *json, const struct patient *patient)
         const struct verdict *verdict = &patient->verdicts[means];
         json_begin_object(json_key(json, doctor_means[means].name));
         json_boolean(json_key(json, "permitted"), verdict->permitted);
-        json_boolean(json_key(json, "used"), doctor_means[means].used);
         json_string(json_key(json, "purpose"), doctor_means[means].purpose);
         json_string(json_key(json, "detail"), verdict->detail);
         write_diagnosis(json, &verdict->diagnosis);
@@ -97,7 +96,7 @@ static void write_patient(struct json_writer *json, const struct patient *patien
     json_string(json_key(json, "problem"), patient->problem);
     json_begin_array(json_key(json, "records"));
     if (!patient->problem)
-        json_string(json, "python_frames");
+        json_string(json, patient->is_java ? "java_frames" : "python_frames");
     bool has_kernel = !patient->problem && patient->verdicts[MEANS_PERF_KERNEL].permitted;
     if (has_kernel || (!patient->problem && patient->verdicts[MEANS_PTRACE].permitted))
         json_string(json, "native_frames");

@@ -20,6 +20,7 @@ enum {
     NARROWEST = 40,
     WIDEST = 100,
     LABEL_WIDTH = 9,
+    PURPOSE_COLUMN = 29,
     CAPABILITIES_NAMED = 4
 };
 
@@ -143,7 +144,6 @@ static void add_refusals(struct page *page, const struct verdict verdicts[static
             told[like] = true;
             buffer_format(&heading, "%s%s", like == means ? "" : ", ", doctor_means[like].name);
         }
-        buffer_add_string(&heading, doctor_means[means].used ? "" : " (not needed for recording)");
         buffer_add_byte(&page->text, '\n');
         add_wrapped(page, 0, TERMINAL_BOLD, buffer_string(&heading));
         add_diagnosis(page, &verdicts[means].diagnosis,
@@ -157,32 +157,38 @@ static void add_table(struct page *page, const struct verdict verdicts[static ME
     for (enum means means = 0; means < MEANS_COUNT; means++) {
         const struct means_words *words = &doctor_means[means];
         bool permitted = verdicts[means].permitted;
-        const char *style = permitted ? GREEN : words->used ? RED : "";
         buffer_format(&page->text, "  %-16s", words->name);
-        add_styled(page, style, permitted ? "permitted" : "refused  ");
-        buffer_format(&page->text, "  for %s%s\n", words->purpose, words->used ? "" : " *");
-        if (words->used && verdicts[means].detail)
-            buffer_format(&page->text, "%29s%s\n", "", verdicts[means].detail);
+        add_styled(page, permitted ? GREEN : RED, permitted ? "permitted" : "refused  ");
+        buffer_format(&page->text, "  for %s\n", words->purpose);
+        if (!verdicts[means].detail)
+            continue;
+        buffer_format(&page->text, "%*s", PURPOSE_COLUMN, "");
+        add_wrapped(page, PURPOSE_COLUMN, "", verdicts[means].detail);
     }
-    buffer_add_string(&page->text, "  * This release does not record this, permitted or not.\n");
+}
+
+/* The words that follow "frames will be recorded". */
+static const char *terms_of(const struct patient *patient)
+{
+    const struct verdict *verdicts = patient->verdicts;
+    bool may_stop = verdicts[MEANS_PTRACE].permitted;
+    if (patient->is_stand_in)
+        return " if the job is started with `sidelight run --`";
+    if (verdicts[MEANS_PERF_KERNEL].permitted)
+        return ", and native and kernel ones with --kernel";
+    if (patient->is_java && !verdicts[MEANS_PERF].permitted)
+        return may_stop ? " by stopping running threads, and native ones with --native"
+                        : " only for threads that sleep";
+    return may_stop ? ", and native ones with --native" : "";
 }
 
 static void add_findings(struct page *page, const struct patient *patient)
 {
-    if (patient->problem) {
-        SCOPED_FREE char *text = heap_format("nothing will be recorded: %s", patient->problem);
-        add_sentence(page, RED, text);
-    } else {
-        add_sentence(
-            page, GREEN,
-            patient->is_stand_in
-                ? "Python frames will be recorded if the job is started with `sidelight run --`"
-            : patient->verdicts[MEANS_PERF_KERNEL].permitted
-                ? "Python frames will be recorded, and native and kernel ones with --kernel"
-            : patient->verdicts[MEANS_PTRACE].permitted
-                ? "Python frames will be recorded, and native ones with --native"
-                : "Python frames will be recorded");
-    }
+    const char *language = patient->is_java ? "Java" : "Python";
+    SCOPED_FREE char *outlook =
+        patient->problem ? heap_format("nothing will be recorded: %s", patient->problem)
+                         : heap_format("%s frames will be recorded%s", language, terms_of(patient));
+    add_sentence(page, patient->problem ? RED : GREEN, outlook);
     if (!patient->examined)
         return;
     add_table(page, patient->verdicts);
@@ -192,7 +198,7 @@ static void add_findings(struct page *page, const struct patient *patient)
     const struct diagnosis *memory = &patient->verdicts[MEANS_MEMORY].diagnosis;
     if (memory->fixes.count) {
         SCOPED_FREE char *text =
-            heap_format("to record Python frames, %s", memory->fixes.items[0].text);
+            heap_format("to record %s frames, %s", language, memory->fixes.items[0].text);
         buffer_add_byte(&page->text, '\n');
         add_sentence(page, TERMINAL_BOLD, text);
     }

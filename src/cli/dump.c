@@ -189,9 +189,10 @@ const struct command command_dump = {
     .name = "dump",
     .summary = "Show every thread's stack now, or in a core file",
     .usage = "[OPTIONS] [TARGET | -c FILE]",
-    .description = "Prints where each Python thread is, innermost call first. The job is only\n"
-                   "read: none of its code is run, and only --native may stop it. The options and\n"
-                   "the output are those of `py-spy dump`, followed by why the threads wait.\n",
+    .description = "Prints where each Python or Java thread is, innermost call first. None of the\n"
+                   "job's code is run. A running thread is stopped only for its native or Java\n"
+                   "frames that BPF and perf cannot give. The options and the output are\n"
+                   "those of `py-spy dump`, followed by why the threads wait.\n",
     .examples = "# Where is the one job in sight stuck?\n"
                 "sidelight dump\n"
                 "# With its workers, and the variables of every frame\n"

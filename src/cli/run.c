@@ -118,7 +118,7 @@ const struct command command_run = {
     .summary = "Run a job unchanged, and record all of its processes",
     .usage = "[OPTIONS] -- COMMAND",
     .description =
-        "Runs the command and samples every thread of every Python process below it,\n"
+        "Runs the command and samples every thread of Python and Java below it,\n"
         "running or waiting; with BPF or perf, native and kernel frames and other\n"
         "programs too. DIR/profile.slr is written as the job goes, and DIR/report.html\n"
         "and DIR/summary.json when it ends.\n"

@@ -137,5 +137,6 @@ const struct command command_agent = {
                                             &option_subprocesses, &option_idle, &option_async,
                                             &option_engine, &option_label, &option_nonblocking,
                                             &option_native, &option_kernel, &option_plumbing, NULL},
+    .takes_program = true,
     .run = run_agent,
 };

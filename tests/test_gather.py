@@ -14,7 +14,9 @@ pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
 SQUEUE = """case "$*" in *--steps*) ;; *) echo "7|7|RUNNING|$(id -u)|me|n1|all|None" ;; esac"""
 # As with the real one, a step with a dead node in it gives nothing.
-SRUN = """for word; do case $word in --nodelist=*) nodes=$(echo "${word#*=}" | tr , ' ') ;; esac; done
+SRUN = """for word; do
+  case $word in --nodelist=*) nodes=$(echo "${word#*=}" | tr , ' ') ;; esac
+done
 echo "$nodes" >>steps
 for node in $nodes; do [ -e "$node.dead" ] && echo "srun: error: launch failed" >&2 && exit 1; done
 exec cat $nodes"""

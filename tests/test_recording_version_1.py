@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import slr
-from reports import FORMATS, parse_raw, run
+from reports import FORMATS, run
 
 pytestmark = [pytest.mark.parallel, pytest.mark.sanitized]
 
@@ -85,8 +85,16 @@ def test_the_summary(sidelight, name):
 def contents(recording):
     """In a form that does not depend on how records are ordered or segments cut."""
     samples = Counter(
-        (frozenset(it.labels.items()), it.stack, it.metric, it.flags)
-        + (it.time, it.duration, it.count, it.weight)
+        (
+            frozenset(it.labels.items()),
+            it.stack,
+            it.metric,
+            it.flags,
+            it.time,
+            it.duration,
+            it.count,
+            it.weight,
+        )
         for it in recording.samples
     )
     counters = Counter((*it[:3], frozenset(it.labels.items())) for it in recording.counters)

@@ -84,7 +84,7 @@ static void carry(struct carrier *carrier, struct oom_case *it)
         carry_number(carrier, memory_kind_key(kind), &it->levels[kind], NOT_MEASURED);
     carry_party(carrier, "victim.", &it->victim);
     carry_party(carrier, "culprit.", &it->culprit);
-    char prefix[KEY_SIZE / 2];
+    char prefix[sizeof "allocations.-2147483648."];
     for (int i = 0; i < OOM_CASE_HOLDERS; i++) {
         snprintf(prefix, sizeof prefix, "holder.%d.", i);
         carry_party(carrier, prefix, &it->holders[i]);

@@ -1,22 +1,25 @@
 """deploy/, against a real API server and in runc. test_kubelet.py runs it on a kubelet."""
 
 import json
+import os
 import re
 import ssl
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from harness import call
+from harness import TARGETS, call, wait_for
 from manifests import DEPLOY, containers_of, objects_in, pod_in
-from rigs.containers import Security, proc
+from rigs.containers import CGROUPS, RUNTIME_DEFAULT, USER, Security, proc
 from rigs.image import NAME
 from rigs.kubernetes import LEVELS
 
 pytestmark = pytest.mark.parallel
 
 # The levels that admit each file's pod.
-ADMITTED = {"sidecar": LEVELS, "sysctl": ["privileged"]}
+ADMITTED = {"sidecar": LEVELS, "sysctl": ["privileged"], "agent": ["privileged"]}
 
 
 def lost(sent, stored, path=""):
@@ -110,3 +113,75 @@ def test_the_image_profiles_a_job_as_its_own_user(built_image, node, one_python)
 
     assert "Usage: sidelight" in output_of(*settings["Cmd"])
     assert "ring_up" in output_of("dump")
+
+
+class Agent:
+    """The DaemonSet's container in runc, with a network of its own, beside another user's pod."""
+
+    def __init__(self, node, built_image, python):
+        self.node, self.root = node, node.new_root("secrets")
+        self.container = containers_of(pod_in("agent"))["agent"]
+        self.capabilities = set(self.container["securityContext"]["capabilities"]["add"])
+        built_image.unpack(self.root)
+        (self.root / "secrets/listen-token").write_text("sesame")
+
+        root = node.job_root()
+        (account := root / "var/run/secrets/kubernetes.io/serviceaccount").mkdir(parents=True)
+        (account / "namespace").write_text("retail")
+        os.chown(account, USER.uid, USER.gid)
+        account.chmod(0o700)
+        variables = {"HOSTNAME": "shop", "KUBERNETES_SERVICE_HOST": "10.0.0.1"}
+        self.job = node.job(python, USER, root=root, env=variables)
+
+    def prepare(self, capabilities, *arguments):
+        security = Security(capabilities=capabilities, seccomp=RUNTIME_DEFAULT)
+        command, namespaces = ["/usr/bin/sidelight", *arguments], ["network", "cgroup"]
+        own = [{"type": it} for it in namespaces]
+        return self.node.prepare(self.root, security, command, [proc(), CGROUPS], own, {})
+
+    def seen_with(self, capabilities):
+        (job,) = json.loads(call(*self.prepare(capabilities, "ps", "--json")[1]).stdout)
+        return job
+
+
+@pytest.fixture
+def agent(node, built_image, one_python):
+    return Agent(node, built_image, one_python)
+
+
+def test_the_agent_serves_another_users_pod_with_its_labels(agent, sidelight, tmp_path):
+    agent.job.ask("spin")
+    changes = {"$(NODE_NAME)": "node-3", "pyroscope.example": "127.0.0.1", "0.0.0.0": "127.0.0.1"}
+    arguments = agent.container["args"]
+    for old, new in changes.items():
+        arguments = [word.replace(old, new) for word in arguments]
+    running = agent.node.start(
+        *agent.prepare(agent.capabilities, *arguments), stderr=subprocess.PIPE
+    )
+    (port,) = agent.container["ports"]
+    client = [f"--target={running.pids()[0]}", "--net", sys.executable, TARGETS / "fetch.py"]
+
+    def status_of(path, *token):
+        assert running.poll() is None, running.stderr.read()
+        address = ["127.0.0.1", port["containerPort"]]
+        return call("nsenter", *client, *address, path, tmp_path / "got", *token).stdout.strip()
+
+    def is_profiled():
+        assert status_of("/debug/pprof/profile?seconds=1", "sesame") == "200"
+        labels = [f"--where={it}" for it in ("pod=shop", "namespace=retail", "host=node-3")]
+        report = call(sidelight, "report", tmp_path / "got", "-f", "raw", *labels, status=None)
+        return "count_coins" in report.stdout
+
+    for probe in ("readinessProbe", "livenessProbe"):
+        request = agent.container[probe]["httpGet"]
+        assert request["port"] == port["name"]
+        wait_for(lambda path=request["path"]: status_of(path) == "200", probe)
+    assert status_of("/debug/pprof/profile?seconds=1") == "401"
+    wait_for(is_profiled, "the job's samples")
+
+
+def test_the_agent_needs_the_capabilities_that_read_a_pod(agent):
+    whole = agent.seen_with(agent.capabilities)
+    assert (whole["problem"], whole["labels"]["namespace"]) == (None, "retail")
+    assert "namespace" not in agent.seen_with(agent.capabilities - {"DAC_READ_SEARCH"})["labels"]
+    assert agent.seen_with(agent.capabilities - {"SYS_PTRACE"})["problem"]

@@ -49,10 +49,16 @@ stats_collect_period = 3600
 cni = {{bin_dir = "{PROGRAMS}", conf_dir = "{Guest.folder}/cni"}}
 """
 
+# A pod can reach the node, and nothing beyond it.
+ADDRESSES = {
+    "type": "host-local",
+    "subnet": "10.1.0.0/24",
+    "routes": [{"dst": f"{GUEST_ADDRESS}/32"}],
+}
 POD_NETWORK = {
     "cniVersion": "0.4.0",
     "name": "pods",
-    "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.1.0.0/24"}}],
+    "plugins": [{"type": "ptp", "ipam": ADDRESSES}],
 }
 
 KUBELET = {
@@ -206,5 +212,8 @@ def joined_kubelet(kubernetes, built_image, sidelight, tmp_path_factory):
 
 @pytest.fixture
 def kubelet(joined_kubelet):
+    """With the sysctls of a kernel that no distribution has changed."""
+    joined_kubelet.guest.sysctl("kernel.perf_event_paranoid", 2)
+    joined_kubelet.guest.sysctl("kernel.yama.ptrace_scope", 0)
     yield joined_kubelet
     joined_kubelet.remove_pods()

@@ -16,9 +16,10 @@ PAUSE = "localhost/pause:rig"
 BUSYBOX = "docker.io/library/busybox:1.37"
 PYTHON = "registry.example/shop:1"
 DISTROLESS = "registry.example/distroless:1"
+WITHOUT_TMP = "registry.example/without-tmp:1"
 CERTIFICATES = Path("/etc/ssl/certs/ca-certificates.crt")
 LIST_MODULES = """
-import encodings.ascii, os, sys
+import encodings.ascii, os, sys, warnings
 for it in list(sys.modules.values()):
     print(getattr(it, "__file__", ""), getattr(it, "__cached__", None) or "")
 """
@@ -32,7 +33,7 @@ def tar_of(files):
     with tarfile.open(fileobj=packed, mode="w") as archive:
         for name in sorted({*folders, *files}):
             entry, value = tarfile.TarInfo(name), files.get(name)
-            entry.mode, data = 0o755, b""
+            entry.mode, data = 0o1777 if name == "tmp" else 0o755, b""
             if value is None:
                 entry.type = tarfile.DIRTYPE
             elif isinstance(value, str):
@@ -75,7 +76,7 @@ def pause(folder):
 
 
 def busybox():
-    """With a bundle of certificates where Alpine has one, and a /tmp that only root may write."""
+    """With a bundle of certificates where Alpine has one."""
     program = parts_of("amd64") / "busybox"
     files = {f"bin/{name}": "busybox" for name in output_of(program, "--list").split()}
     files |= {"bin/busybox": program, "tmp": None, str(CERTIFICATES)[1:]: CERTIFICATES}
@@ -99,7 +100,8 @@ def python(*tools):
 
 def write_images(folder):
     path = folder / "images.tar"
-    slim = python("sh", "cat", "chmod", "sleep", "uname", "wc")
-    images = {PAUSE: pause(folder), BUSYBOX: busybox(), PYTHON: slim, DISTROLESS: python()}
+    files, settings = python("sh", "cat", "chmod", "sleep", "uname", "wc")
+    images = {PAUSE: pause(folder), BUSYBOX: busybox(), DISTROLESS: python()}
+    images |= {PYTHON: ({**files, "tmp": None}, settings), WITHOUT_TMP: (files, settings)}
     path.write_bytes(archive_of(images))
     return path

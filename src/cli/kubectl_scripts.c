@@ -72,11 +72,12 @@ const char kubectl_script_upload[] =
 
 const char kubectl_script_release[] = FIND_KEEPER "kill -USR2 ${keeper#/proc/}\n";
 
+/* dash reads a byte at a time, and a numeric sysctl ends after one read. So `read` fails there. */
 const char kubectl_script_probe[] =
     "exec 2>/dev/null\n"
     "read -r machine </proc/sys/kernel/arch\n"
     "echo machine $(uname -m || echo $machine)\n"
-    "read -r scope </proc/sys/kernel/yama/ptrace_scope && echo yama $scope\n"
+    "scope=0; read -r scope </proc/sys/kernel/yama/ptrace_scope; echo yama $scope\n"
     "cgroups() { all=; while read -r line; do all=$all$line; done <$1/cgroup; }\n"
     "cgroups /proc/$$; own=$all\n"
     "for process in /proc/[0-9]*; do\n"

@@ -240,7 +240,8 @@ class Pods:
             (tools / "uname").write_text(f"#!/bin/sh\necho {pod.machine}\n")
             (tools / "uname").chmod(0o755)
         if pod.yama is not None:
-            (root / "yama").write_text(f"{pod.yama}\n")
+            # No newline: a shell that reads the real one a byte at a time gets only the first.
+            (root / "yama").write_text(str(pod.yama))
         return root
 
     def start(self, name, namespace, *, image="python", security=None, **more):

@@ -134,14 +134,15 @@ def test_the_agent_profiles_another_users_pod(kubelet, sidelight, tmp_path):
         request = [pod["status"]["podIP"], 6060, "/debug/pprof/profile?seconds=3", "got", "sesame"]
         assert guest.run(guest.python, TARGETS / "fetch.py", *request).stdout == "200\n"
         (tmp_path / "got").write_bytes(guest.read_bytes("got"))
-        labels = [f"--where={it}" for it in ("pod=shop", "namespace=restricted", f"host={NODE}")]
+        wanted = ("pod=shop", "namespace=restricted", "container_name=app", f"host={NODE}")
+        labels = [f"--where={it}" for it in wanted]
         report = call(sidelight, "report", tmp_path / "got", "-f", "raw", *labels, status=None)
         return "count_coins" in report.stdout
 
     def is_pushed():
         authorization, body = json.loads(receiver.hear())
         assert authorization == "Bearer ticket"
-        return "restricted" in body
+        return "restricted/app" in body
 
     kubelet.until(is_profiled, "the job's samples")
     kubelet.until(has_kernel_timers, "the bpf engine")

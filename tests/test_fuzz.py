@@ -98,6 +98,13 @@ def test_captured_python_reaches_the_walkers(replay, tmp_path, one_python):
     )
 
 
+def test_answers_reach_their_readers(replay, sidelight, one_python):
+    assert_reached(
+        replay(seeds.gathered(sidelight, one_python)),
+        gathered=["On node n2", "Locals:", "stuck for", "200.00%"],
+    )
+
+
 def test_a_captured_jvm_reaches_the_walker(replay, tmp_path, jdks):
     assert_reached(
         replay(seeds.of_parked_jvm(BUILD, tmp_path, jdks[17], "compiled")),

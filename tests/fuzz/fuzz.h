@@ -22,6 +22,7 @@ void fuzz_import(struct reader input);
 void fuzz_proc(struct reader input);
 void fuzz_job_files(struct reader input);
 void fuzz_network(struct reader input);
+void fuzz_gathered(struct reader input);
 void fuzz_core(struct reader input);
 void fuzz_ring(struct reader input);
 void fuzz_python_lines(struct reader input);

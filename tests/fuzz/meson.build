@@ -20,6 +20,7 @@ harnesses = declare_dependency(
         'capture.c',
         'code.c',
         'files.c',
+        'gathered.c',
         'image.c',
         'mutators.c',
         'network.c',

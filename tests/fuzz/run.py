@@ -25,6 +25,7 @@ TARGETS = {
     ),
     "job_files": (1500, r"perf_map|cython|demangling|source_excerpt"),
     "network": (1000, r"net/(http_head|program_name|push_verdict)"),
+    "gathered": (3000, r"wire\.c|lines\.c|groups\.c|standings"),
     "core": (0, r"target/core"),
     "ring": (0, r"memory/ledger|allocations_(ring|program|stack)"),
     "python_lines": (64, r"line_table"),
@@ -50,6 +51,7 @@ def all_seeds(build, folder):
         if python.supported and not python.shared:
             yield from seeds.of_python(build, folder, python, python.minor == (3, 13))
             yield from seeds.ring_of(build, folder, python, native=python.minor[1] % 2)
+            yield from seeds.gathered(build / "sidelight", python)
     homes = {major: jdks.home_of(major) for major in jdks.VERSIONS}
     subprocess.run([homes[8] / "bin/javac", "-d", folder, *jdks.SOURCES.glob("*.java")], check=True)
     for major, home in homes.items():

@@ -286,6 +286,25 @@ def of_python(build, folder, python, with_core):
             yield capture(build, folder, "python", job.pid)
 
 
+def answer_of(sidelight, *arguments):
+    """What a remote end sends, without its lines. For `top`, just the start."""
+    data = b""
+    with Job(sidelight, *arguments, "--gathered=n1", stderr=subprocess.DEVNULL) as end:
+        for line in end.stdout:
+            if line.startswith(b"@sidelight d n1 "):
+                data += re.sub(rb"(?s)\\(.)", lambda it: bytes([it[1][0] ^ 32]), line[16:-1])
+            if arguments[0] == "top" and b"<module>" in data:
+                end.stdin.close()
+    return data
+
+
+def gathered(sidelight, python):
+    with started(python, "lockstep.py", "hung") as job:
+        job.await_sleep()
+        for words in (["dump", "--locals"], ["dump", "--group=0.1"], ["top", "-i", "--delay=0.1"]):
+            yield "gathered", answer_of(sidelight, *words, "-p", job.pid)
+
+
 def of_parked_jvm(build, folder, jdk, names=("java", "compiled", "caf", "selecting", "a name")):
     with jdk.started("Parked", "-Xbatch") as job:
         job.await_sleep()

@@ -8,6 +8,7 @@ static const struct fuzz_target targets[] = {
     {"proc", fuzz_proc},
     {"job_files", fuzz_job_files},
     {"network", fuzz_network},
+    {"gathered", fuzz_gathered},
     {"core", fuzz_core},
     {"ring", fuzz_ring, .mutate = mutate_words},
     {"python_lines", fuzz_python_lines},

@@ -77,6 +77,7 @@ core = declare_dependency(
 sidelight = executable(
   'sidelight',
   cli_sources + (static ? static_sources : []),
+  c_args: coverage_arguments,
   dependencies: core,
   link_args: static ? static_link_arguments : [],
   install: true,

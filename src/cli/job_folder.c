@@ -11,7 +11,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "cli/arguments.h"
-#include "cli/bystander.h"
+#include "cli/launch/bystander.h"
 #include "cli/message.h"
 #include "cli/output_name.h"
 #include "formats/verdict.h"

@@ -6,8 +6,8 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "cli/arguments.h"
-#include "cli/help.h"
-#include "cli/kubectl.h"
+#include "cli/help/help.h"
+#include "cli/kubectl/kubectl.h"
 #include "cli/message.h"
 #include "target/permission/borrowed.h"
 

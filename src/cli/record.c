@@ -11,12 +11,12 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "cli/arguments.h"
-#include "cli/gather_relay.h"
+#include "cli/gather/relay.h"
 #include "cli/message.h"
 #include "cli/output_name.h"
 #include "cli/py_spy_messages.h"
 #include "cli/session.h"
-#include "cli/slurm.h"
+#include "cli/slurm/slurm.h"
 
 #define PROGRESS_INTERVAL (250 * MILLISECOND)
 #define LONGEST_DURATION_SECONDS 1e9

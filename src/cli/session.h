@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-#include "cli/launch.h"
+#include "cli/launch/launch.h"
 #include "cli/sampling_options.h"
 #include "profile/slr_writer.h"
 

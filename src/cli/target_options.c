@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/arguments.h"
-#include "cli/gather_relay.h"
+#include "cli/gather/relay.h"
 #include "cli/targets.h"
 
 #define LONGEST_WAIT_SECONDS 1e9

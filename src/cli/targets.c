@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/futex.h"
 #include "base/scope.h"
-#include "cli/launch.h"
+#include "cli/launch/launch.h"
 #include "cli/message.h"
 #include "cli/process_table.h"
 #include "cli/target_search.h"

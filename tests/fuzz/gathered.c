@@ -1,10 +1,10 @@
 /* What other machines send. The input is taken as lines, as a dump, and as the updates of `top`. */
 #include "base/scope.h"
-#include "cli/dump_wire.h"
-#include "cli/dump_writers.h"
-#include "cli/gather_lines.h"
-#include "cli/top_screen.h"
-#include "cli/top_wire.h"
+#include "cli/dump/wire.h"
+#include "cli/dump/writers.h"
+#include "cli/gather/lines.h"
+#include "cli/top/screen.h"
+#include "cli/top/wire.h"
 #include "fuzz.h"
 
 static void take_line(void *answer, char *text)

@@ -25,7 +25,7 @@ TARGETS = {
     ),
     "job_files": (1500, r"perf_map|cython|demangling|source_excerpt"),
     "network": (1000, r"net/(http_head|program_name|push_verdict)"),
-    "gathered": (3000, r"wire\.c|lines\.c|groups\.c|standings"),
+    "gathered": (3000, r"cli/.*(wire|lines|groups)|standings"),
     "core": (0, r"target/core"),
     "ring": (0, r"memory/ledger|allocations_(ring|program|stack)"),
     "python_lines": (64, r"line_table"),

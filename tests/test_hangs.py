@@ -65,6 +65,20 @@ def test_stuck_is_told_from_slow(sidelight, tmp_path):
     ]
 
 
+def test_a_collective_that_polls_is_one_place(sidelight, tmp_path):
+    asleep, looking = ((*ALL_REDUCE, ranks.library(name)) for name in ("sleep", "exists"))
+    workers = job(
+        4,
+        r0=[(asleep, 300, 0)],
+        r1=[(looking, 1, 0), (asleep, 280, 0), (looking, 1, 0), (asleep, 17, 0), (looking, 1, 0)],
+        r2=[(asleep, 20, 0), (looking, 10, RUNNING)] * 10,
+        r3=[(READ, 300, 0)],
+    )
+    found = ranks.summary(sidelight, save(tmp_path, workers, STOPPED))
+    assert groups(found) == [("3", "stuck"), ("0-2", "stuck")]
+    assert found["stack_groups"][1]["stack"][-1] == "sleep (torch/x.py:6)"
+
+
 def test_native_ranks_below_shells(sidelight, tmp_path):
     writer = reports.begin()
     for rank in range(3):

@@ -65,6 +65,7 @@ static struct whereabouts descend(struct whereabouts_cache *cache, struct wherea
         where.works_within |= is_own && where.collective;
     } else if (!where.collective || where.works_within) {
         where.collective = id;
+        where.in_collective = stack;
         where.works_within = false;
     }
     if (is_own)
@@ -142,25 +143,40 @@ static bool is_wake_up(const struct stay *stay, struct whereabouts_cache *cache,
     return stack;
 }
 
+/* One that polls waits in several places, and can lose its CPU anywhere between them. */
+static bool in_same_collective(const struct tables *tables, struct whereabouts one,
+                               struct whereabouts other)
+{
+    return whereabouts_awaits_peers(one, false) && whereabouts_awaits_peers(other, false) &&
+           in_same_call(tables, one.in_collective, other.in_collective);
+}
+
 bool stay_extend(struct stay *stay, struct whereabouts_cache *cache, struct sighting_run run)
 {
     struct whereabouts now = whereabouts_of(cache, run.stack);
-    bool same = in_same_call(cache->tables, whereabouts_of(cache, stay->stack).interpreted,
-                             now.interpreted);
+    struct whereabouts before = whereabouts_of(cache, stay->stack);
+    bool same = in_same_call(cache->tables, before.interpreted, now.interpreted);
     if (run.waiting && stay->waiting_place)
         same = whereabouts_place(cache, run.stack) == stay->waiting_place;
-    if (!stay->count) {
-        stay->since = run.first;
-    } else if (!same) {
+    bool is_place = run.waiting || !stay->waiting_place;
+    uint64_t votes = is_place ? run.count : 0;
+    if (!stay->count || same) {
+        stay->since = stay->count ? stay->since : run.first;
+        stay->lead += votes;
+    } else if (in_same_collective(cache->tables, before, now)) {
+        /* A running vote keeps its usual place, so that peers which wait alike are shown alike. */
+        is_place &= votes >= stay->lead;
+        stay->lead = MAX(votes, stay->lead) - MIN(votes, stay->lead);
+    } else {
         if (!is_wake_up(stay, cache, run))
             return false;
         stay->strays += run.count;
         stay->strays_in_a_row += run.count;
         return true;
     }
-    if (run.waiting)
+    if (is_place && run.waiting)
         stay->waiting_place = whereabouts_place(cache, run.stack);
-    if (run.waiting || !stay->waiting_place)
+    if (is_place)
         stay->stack = run.stack;
     stay->until = run.last;
     stay->count += run.count;

@@ -4,10 +4,11 @@
 #include "profile/tables.h"
 
 struct whereabouts {
-    frame_id collective;  /* The outermost call such as all_reduce or barrier, or 0. */
-    bool works_within;    /* The job's own code runs below that. */
-    stack_id own;         /* The stack down to the innermost frame of the job's own code, or 0. */
-    stack_id interpreted; /* The stack without the native and kernel frames at its leaf. */
+    frame_id collective;    /* The outermost call such as all_reduce or barrier, or 0. */
+    stack_id in_collective; /* The stack down to that. */
+    bool works_within;      /* The job's own code runs below that. */
+    stack_id own;           /* The stack down to the innermost frame of the job's own code, or 0. */
+    stack_id interpreted;   /* The stack without the native and kernel frames at its leaf. */
     bool has_interpreted;
     bool known;
     /*
@@ -42,6 +43,7 @@ struct stay {
     uint64_t waiting; /* Of those, the ones that waited, or spun in a collective. */
 
     uint64_t waiting_place;
+    uint64_t lead; /* Of `stack` over the other places in its collective. */
     uint64_t strays, strays_in_a_row;
 };
 

@@ -209,7 +209,10 @@ def test_a_long_recording_goes_on_in_new_segments(sidelight, one_python, tmp_pat
     resting = [s for s in recording.samples if s.labels.get("thread") == "resting"]
     assert resting[-1].names[-1] == "rest"
     ticks = sum(s.count for s in recording.samples if s.labels.get("thread") == "MainThread")
-    assert sum(s.count for s in resting) == pytest.approx(ticks, rel=0.2)
+    # A tick that we are too late for costs the sleeper its sample, but not a thread with a timer.
+    rested = sum(s.count for s in resting)
+    assert 0.8 * ticks - recording.lost()["late"] <= rested <= 1.2 * ticks
+    assert rested >= 0.4 * ticks
     summary = json.loads(call(sidelight, "report", recorder.path, "-f", "json").stdout)
     assert len(summary["processes"]) == 1
     assert summary["samples"]["kept"] == count(recording)

@@ -14,6 +14,9 @@
 /* The same with `keeps_current`. It leaves room for a late tick within 50 ms. */
 #define LONGEST_LAG (35 * MILLISECOND)
 
+/* A tick that stands for several comes within this, which is not worth waking up before. */
+#define LONGEST_SILENCE (40 * MILLISECOND)
+
 /* Shorter than any kernel's default, so that we tick on time on a busy machine. */
 #define RECORDER_SLICE (500 * MICROSECOND)
 
@@ -263,16 +266,23 @@ static uint64_t wait_until(struct recorder *recorder, uint64_t due, uint64_t now
     return sleep_until(recorder, due, now);
 }
 
-/* Flushes before a sleep rather than after it, and only if it would otherwise end too late. */
+/*
+ * Flushes before a sleep rather than after it, and only if it would otherwise end too late. A flush
+ * in mid-sleep only shows that we are alive: the timers' samples wait for the next tick.
+ */
 static bool keep_current(struct recorder *recorder, uint64_t due, struct error *error)
 {
-    while (due > recorder->saved_until + LONGEST_LAG && !atomic_load(&recorder->stopping)) {
-        uint64_t now = recorder->saved_until = clock_now();
+    if (due <= recorder->saved_until + LONGEST_LAG)
+        return true;
+    recorder->saved_until = recorder->journal.last_tick;
+    while (!atomic_load(&recorder->stopping)) {
+        uint64_t now = clock_now();
         journal_checkpoint(&recorder->journal, &recorder->family, now);
         if (!flush(recorder, error))
             return false;
-        if (due > now + LONGEST_LAG)
-            wait_until(recorder, now + LONGEST_LAG, now);
+        if (due <= now + LONGEST_SILENCE)
+            break;
+        wait_until(recorder, now + LONGEST_LAG, now);
     }
     return true;
 }

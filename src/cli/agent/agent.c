@@ -36,7 +36,7 @@ static bool parse(struct agent *agent, const struct arguments *arguments, struct
         return false;
     options->heading.rate = options->wishes.rate = rate;
     options->wishes.is_continuous = true;
-    agent->net = agent_net_parse(arguments, &agent->sampling, error);
+    agent->net = agent_net_parse(arguments, error);
     return agent->net;
 }
 

@@ -17,10 +17,8 @@ struct agent_net {
     struct endpoint *endpoint;
 };
 
-struct agent_net *agent_net_parse(const struct arguments *arguments,
-                                  const struct sampling *sampling, struct error *error)
+struct agent_net *agent_net_parse(const struct arguments *arguments, struct error *error)
 {
-    (void)sampling;
     struct agent_net *net = heap_allocate(1, sizeof *net);
     if (!net_options_parse(&net->options, arguments, error))
         agent_net_destroy(&net);

@@ -4,9 +4,8 @@
 #include "cli/agent/net_options.h"
 #include "recorder/windows.h"
 
-/* NULL on wrong usage. `sampling` is borrowed. It starts no thread, since a launch may follow. */
-struct agent_net *agent_net_parse(const struct arguments *arguments,
-                                  const struct sampling *sampling, struct error *error);
+/* NULL on wrong usage. It starts no thread, since a launch may follow. */
+struct agent_net *agent_net_parse(const struct arguments *arguments, struct error *error);
 
 /* Called with signals blocked, just before sampling starts. */
 MUST_CHECK bool agent_net_start(struct agent_net *net, struct windows *windows,

@@ -26,10 +26,16 @@ enum {
     READ_LIMIT = 1024 * MIB,
 };
 
-struct gather_source *gather_add_source(struct gather *gather, const char *name)
+struct gather_source *gather_source_create(const char *name)
 {
     struct gather_source *source = heap_allocate(1, sizeof *source);
     *source = (struct gather_source){heap_copy_string(name), .status = -1, .output = -1};
+    return source;
+}
+
+struct gather_source *gather_add_source(struct gather *gather, const char *name)
+{
+    struct gather_source *source = gather_source_create(name);
     VECTOR_PUSH(&gather->sources, source);
     return source;
 }

@@ -3,9 +3,12 @@
 
 #include "cli/gather/gather.h"
 
+/* One that is not among a gather's own, which come from gather_add_source. */
+struct gather_source *gather_source_create(const char *name);
+void gather_source_destroy(struct gather_source *source);
+
 bool gather_source_is_open(const struct gather_source *source);
 void gather_source_reset(struct gather_source *source);
-void gather_source_destroy(struct gather_source *source);
 
 /* Adds to the answer. The source fails if that cannot be stored. */
 void gather_source_keep(const struct gather *gather, struct gather_source *source, const void *data,

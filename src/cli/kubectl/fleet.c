@@ -86,13 +86,6 @@ bool fleet_init(struct fleet *fleet, const struct arguments *arguments, struct e
     return true;
 }
 
-static struct gather_source *create_source(const char *name)
-{
-    struct gather_source *source = heap_allocate(1, sizeof *source);
-    *source = (struct gather_source){heap_copy_string(name), .status = -1, .output = -1};
-    return source;
-}
-
 void fleet_deinit(struct fleet *fleet)
 {
     VECTOR_EACH (item, &fleet->trips) {
@@ -120,7 +113,7 @@ static bool list_pods(struct fleet *fleet, struct error *error)
         kubectl_call_quote(&text, &words, NULL);
         fputs(buffer_string(&text), stdout);
     }
-    struct gather_source *source = create_source("kubectl");
+    struct gather_source *source = gather_source_create("kubectl");
     const char *activity = fleet->gather->activity;
     fleet->gather->activity = NULL;
     /* It is not quiet, since this is where a login may ask for something. */
@@ -143,8 +136,8 @@ static void add_trip(struct fleet *fleet, const char *name, yajl_val object)
         if (strcmp((*other)->source->name, name) == 0)
             return;
     struct trip *trip = heap_allocate(1, sizeof *trip);
-    *trip = (struct trip){fleet, .errand = create_source(name)};
-    trip->source = fleet->is_dry ? create_source(name) : gather_add_source(fleet->gather, name);
+    *trip = (struct trip){fleet, .errand = gather_source_create(name)};
+    trip->source = fleet->is_dry ? gather_source_create(name) : gather_add_source(fleet->gather, name);
     trip->source->context = trip;
     VECTOR_PUSH(&fleet->trips, trip);
     struct error error;

@@ -1,6 +1,5 @@
 #include "cli/kubectl/kubectl.h"
 
-#include "base/clock.h"
 #include "base/heap.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -21,8 +20,7 @@
     "-n, -c and -l are kubectl's here; write --native and --locals in full.\n"
 
 enum {
-    MOST_OPTIONS = 64,
-    LONGEST_TIMEOUT_SECONDS = 86400,
+    MOST_OPTIONS = 64
 };
 
 static const struct option_spec *const own_options[] = {
@@ -55,11 +53,7 @@ bool kubectl_prepare(const struct arguments *arguments, struct gather *gather, g
         gather_words_add(remote, "--%s%s%s", given->spec->name, given->value ? "=" : "",
                          given->value ? given->value : "");
     }
-    double seconds = clock_seconds(gather->patience);
-    bool parsed =
-        arguments_number(arguments, &option_timeout, 1, LONGEST_TIMEOUT_SECONDS, &seconds, error);
-    gather->patience = (uint64_t)(seconds * (double)SECOND);
-    return parsed;
+    return gather_parse_timeout(arguments, &gather->patience, error);
 }
 
 static int start_recording(void *context, struct gather *gather, char *const *words)

@@ -25,6 +25,7 @@ struct wanted_frame {
 
 struct request {
     int root;
+    pid_t pid;
     struct file_rights rights;
     VECTOR(struct wanted_frame) frames;
     bool forgets;
@@ -76,6 +77,13 @@ static uint64_t line_key(const char *file, uint32_t line)
     return XXH3_64bits_withSeed(file, strlen(file), line);
 }
 
+static void add_piece(struct source_reader *reader, struct source_piece piece)
+{
+    pthread_mutex_lock(&reader->lock);
+    VECTOR_PUSH(&reader->pieces, piece);
+    pthread_mutex_unlock(&reader->lock);
+}
+
 /* Each run of lines that have not been given makes a piece. */
 static void give(struct source_reader *reader, const struct source_text *text, const char *file,
                  struct line_range range)
@@ -91,12 +99,9 @@ static void give(struct source_reader *reader, const struct source_text *text, c
         if (line == first)
             continue;
         reader->given_bytes += lines.length + sizeof(struct source_piece);
-        struct source_piece piece = {heap_copy_string(file), first,
-                                     heap_copy_string(buffer_string(&lines))};
+        add_piece(reader, (struct source_piece){heap_copy_string(file), first,
+                                                heap_copy_string(buffer_string(&lines))});
         buffer_deinit(&lines);
-        pthread_mutex_lock(&reader->lock);
-        VECTOR_PUSH(&reader->pieces, piece);
-        pthread_mutex_unlock(&reader->lock);
     }
 }
 
@@ -120,6 +125,10 @@ static void answer(struct source_reader *reader, const struct request *request)
             SCOPED_CLOSE int file = root_open_below(request->root, wanted->path);
             source_text_load(&text, file);
             loaded = wanted->path;
+            /* A library's build folder is gone for good, while Python's files come and go. */
+            if (file < 0 && frame->kind != FRAME_PYTHON)
+                add_piece(reader, (struct source_piece){heap_copy_string(wanted->file),
+                                                        .pid = request->pid});
         }
         give(reader, &text, wanted->file, source_excerpt(&text, frame, wanted->name));
     }
@@ -189,7 +198,8 @@ bool source_reader_ask(struct source_reader *reader, struct process *process,
         return false;
 
     /* With these in hand, the process may end before its files are read. */
-    struct request request = {process_open(process, "root", O_PATH), .forgets = reader->forgets};
+    struct request request = {process_open(process, "root", O_PATH), process->pid,
+                              .forgets = reader->forgets};
     if (request.root < 0 || !file_rights_read(&request.rights, process)) {
         request_deinit(&request);
         return process_check(process) == PROCESS_UNCHANGED;

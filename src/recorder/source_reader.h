@@ -12,7 +12,8 @@ struct source_reader;
 struct source_piece {
     char *file; /* As the frame has it. */
     uint32_t first_line;
-    char *text; /* Lines, with a newline between them. */
+    char *text; /* Lines, with a newline between them; NULL if `pid` has no such file. */
+    pid_t pid;
 };
 
 typedef VECTOR(struct source_piece) source_piece_list;

@@ -17,6 +17,13 @@ static bool may_have_source(const struct tables *tables, const struct frame *fra
     return frame->line && (frame->kind == FRAME_PYTHON ? *file && *file != '<' : *file == '/');
 }
 
+static bool is_worth_asking(const struct sources *sources, const struct frame *frame, pid_t pid)
+{
+    return may_have_source(sources->journal->tables, frame) &&
+           !map_get(&sources->written, map_key(frame->file, frame->line)) &&
+           !map_get(&sources->absent, map_key(frame->file, (uint32_t)pid));
+}
+
 static void ask(struct sources *sources, struct subject *subject, stack_id leaf)
 {
     const struct tables *tables = sources->journal->tables;
@@ -27,7 +34,7 @@ static void ask(struct sources *sources, struct subject *subject, stack_id leaf)
     for (stack_id stack = leaf; !is_asked(sources, stack); stack = nodes[stack].parent) {
         frame_id frame = nodes[stack].frame;
         if (!sources->asked_frames.items[frame] &&
-            may_have_source(tables, &tables->frames.items[frame]))
+            is_worth_asking(sources, &tables->frames.items[frame], subject->process.pid))
             VECTOR_PUSH(&sources->wanted, frame);
         sources->asked_frames.items[frame] = true;
     }
@@ -68,6 +75,8 @@ static void pass_event(void *context, const struct event *event)
     /* A new segment has new ids, and must hold its own source. */
     if (strcmp(tables_string(sources->journal->tables, event->kind), EVENT_START) == 0) {
         sources->asked_stacks.count = sources->asked_frames.count = 0;
+        map_clear(&sources->written);
+        map_clear(&sources->absent);
         source_reader_forget(sources->reader);
     }
 }
@@ -86,21 +95,36 @@ void sources_deinit(struct sources *sources)
     VECTOR_DEINIT(&sources->asked_stacks);
     VECTOR_DEINIT(&sources->asked_frames);
     VECTOR_DEINIT(&sources->wanted);
+    map_deinit(&sources->written);
+    map_deinit(&sources->absent);
     sources->reader = NULL;
+}
+
+static void write_piece(struct sources *sources, const struct source_piece *piece)
+{
+    const struct journal *journal = sources->journal;
+    struct tables *tables = journal->tables;
+    string_id file = tables_add_string(tables, piece->file);
+    if (!piece->text) {
+        map_set(&sources->absent, map_key(file, (uint32_t)piece->pid), 1);
+        return;
+    }
+    uint32_t line = piece->first_line;
+    map_set(&sources->written, map_key(file, line), 1);
+    for (const char *at = piece->text; (at = strchr(at, '\n')); at++)
+        map_set(&sources->written, map_key(file, ++line), 1);
+    labels_id attributes = tables_add_label(tables, 0, "file", piece->file);
+    attributes = tables_add_number_label(tables, attributes, "line", piece->first_line);
+    attributes = tables_add_label(tables, attributes, "text", piece->text);
+    struct event event = {0, journal->labels, attributes, tables_add_string(tables, EVENT_SOURCE)};
+    sources->output.event(sources->output.context, &event);
 }
 
 static void write_pieces(struct sources *sources, uint64_t deadline)
 {
-    const struct journal *journal = sources->journal;
-    struct tables *tables = journal->tables;
     source_piece_list pieces = source_reader_take(sources->reader, deadline);
     VECTOR_EACH (piece, &pieces) {
-        labels_id attributes = tables_add_label(tables, 0, "file", piece->file);
-        attributes = tables_add_number_label(tables, attributes, "line", piece->first_line);
-        attributes = tables_add_label(tables, attributes, "text", piece->text);
-        struct event event = {0, journal->labels, attributes,
-                              tables_add_string(tables, EVENT_SOURCE)};
-        sources->output.event(sources->output.context, &event);
+        write_piece(sources, piece);
         free(piece->file);
         free(piece->text);
     }

@@ -13,6 +13,10 @@ struct sources {
     VECTOR(bool) asked_stacks;
     VECTOR(bool) asked_frames;
     VECTOR(frame_id) wanted;
+
+    /* A request costs hundreds of microseconds, and these spare most. */
+    struct map written; /* By file and line. */
+    struct map absent;  /* By file and pid. */
 };
 
 /* Returns the sink for the journal: it passes everything on to `output`, and sees the samples. */

@@ -137,7 +137,8 @@ static void add_trip(struct fleet *fleet, const char *name, yajl_val object)
             return;
     struct trip *trip = heap_allocate(1, sizeof *trip);
     *trip = (struct trip){fleet, .errand = gather_source_create(name)};
-    trip->source = fleet->is_dry ? gather_source_create(name) : gather_add_source(fleet->gather, name);
+    trip->source =
+        fleet->is_dry ? gather_source_create(name) : gather_add_source(fleet->gather, name);
     trip->source->context = trip;
     VECTOR_PUSH(&fleet->trips, trip);
     struct error error;

@@ -18,7 +18,6 @@ JOB = rig.TARGETS / "allocating.py"
 PROGRAMS = {"calls": "calls", "objects": "objects", "buffers": "buffers", "pandas": "table"}
 ALLOCATION_HEAVY = [("buffers", False), ("objects", True), ("buffers", True), ("pandas", True)]
 ROUNDS = 7
-SLOW_ROUNDS = 2  # For the profilers that record everything, whose gaps are wide.
 GOAL, GOAL_WITH_OBJECTS = 1.05, 1.15
 TOP = 10
 
@@ -67,9 +66,8 @@ def measure(program: str) -> tuple[dict[Profiler, float], dict[Profiler, int]]:
     times: dict[Profiler, list[float]] = {}
     sizes = {}
     with rig.scratch() as folder:
-        for number in range(ROUNDS):
-            slow = [*EXACT, *MEMRAY] if number < SLOW_ROUNDS else []
-            for profiler in [PLAIN, TIME_ONLY, *SAMPLED, *slow]:
+        for _ in range(ROUNDS):
+            for profiler in [PLAIN, TIME_ONLY, *SAMPLED, *EXACT, *MEMRAY]:
                 seconds, output = profiler.run(program, folder, 2 if program == "table" else 5)
                 times.setdefault(profiler, []).append(seconds)
                 sizes[profiler] = output.stat().st_size if output.exists() else 0

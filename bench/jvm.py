@@ -144,7 +144,10 @@ def stacks() -> list[Verdict]:
         for major in VERSIONS:
             with started(major, classes, "demo.Mixed") as job:
                 time.sleep(2)  # For the compilers.
-                found[f"JDK {major}"] = ours(job.pid, 1000, 4), theirs(major, job.pid, 1000, 4)
+                own, peer = found[f"JDK {major}"] = Stacks(), Stacks()
+                for _ in range(4):  # The job's own shares drift with the machine.
+                    own.update(ours(job.pid, 1000, 2))
+                    peer.update(theirs(major, job.pid, 1000, 2))
     return show_accuracy("Java stacks", found)
 
 

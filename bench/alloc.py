@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import statistics
 import subprocess
 import sys
 from collections import Counter
@@ -62,16 +63,21 @@ MEMRAY = [Profiler("memray"), Profiler("memray", ("--trace-python-allocators",))
 
 
 def measure(program: str) -> tuple[dict[Profiler, float], dict[Profiler, int]]:
-    """Each profiler's best time as a multiple of the plain one's, and its recording's size."""
-    times: dict[Profiler, list[float]] = {}
+    """Each profiler's time as a multiple of the plain one's, and its recording's size.
+
+    A machine can change its speed for many seconds, so a run is compared with its neighbours.
+    """
+    ratios: dict[Profiler, list[float]] = {}
     sizes = {}
+    repeats = 2 if program == "table" else 5
     with rig.scratch() as folder:
-        for _ in range(ROUNDS):
-            for profiler in [PLAIN, TIME_ONLY, *SAMPLED, *EXACT, *MEMRAY]:
-                seconds, output = profiler.run(program, folder, 2 if program == "table" else 5)
-                times.setdefault(profiler, []).append(seconds)
-                sizes[profiler] = output.stat().st_size if output.exists() else 0
-    return {it: min(all_of) / min(times[PLAIN]) for it, all_of in times.items()}, sizes
+        after = PLAIN.run(program, folder, repeats)[0]
+        for profiler in [TIME_ONLY, *SAMPLED, *EXACT, *MEMRAY] * ROUNDS:
+            seconds, output = profiler.run(program, folder, repeats)
+            sizes[profiler] = output.stat().st_size
+            before, after = after, PLAIN.run(program, folder, repeats)[0]
+            ratios.setdefault(profiler, []).append(2 * seconds / (before + after))
+    return {it: statistics.median(all_of) for it, all_of in ratios.items()}, sizes
 
 
 def overhead() -> list[Verdict]:

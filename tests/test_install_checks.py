@@ -55,7 +55,8 @@ def run_suite(pytester, monkeypatch):
     helpers = [it for it in (ROOT / "tests").glob("*.py") if not it.name.startswith("test_")]
     for name in ("pyproject.toml", "scripts/pythons.txt", *(f"tests/{it.name}" for it in helpers)):
         shutil.copy(ROOT / name, pytester.path / name)
-    shutil.copytree(ROOT / "tests/rigs", pytester.path / "tests/rigs")
+    for folder in ("tests/rigs", "tests/targets"):
+        shutil.copytree(ROOT / folder, pytester.path / folder)
 
     def run(source, *words, ci=False):
         monkeypatch.setenv("CI", "true" if ci else "")

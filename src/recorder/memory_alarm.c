@@ -167,12 +167,17 @@ static bool is_refuted(const struct memory_alarm *alarm, const struct holder *vi
     return !victim;
 }
 
+static bool is_machine_short(const struct budget *budget)
+{
+    return budget->machine.available < budget->machine.total / 5;
+}
+
 static void claim_kills(struct memory_alarm *alarm, bool is_last, uint64_t now)
 {
     const struct budget *budget = alarm->budget;
     bool is_overdue = is_last || now - alarm->killed_at > VICTIM_PATIENCE;
     /* Where others share the count, a death that we cannot explain may be chance. */
-    bool takes_unknown = budget->is_whole || budget->machine.available < budget->machine.total / 5;
+    bool takes_unknown = budget->is_whole || alarm->was_machine_short || is_machine_short(budget);
     while (alarm->unclaimed) {
         struct holder *victim = find_victim(alarm, takes_unknown);
         /* One that is dying has no status for a moment. */
@@ -284,6 +289,8 @@ void memory_alarm_look(struct memory_alarm *alarm, int64_t kills, bool is_inferr
     claim_kills(alarm, false, now);
     if (!alarm->unclaimed && now >= alarm->quiet_until)
         watch_shortage(alarm, now);
+    if (!alarm->unclaimed)
+        alarm->was_machine_short = is_machine_short(alarm->budget);
     alarm->previous_look = now;
 }
 

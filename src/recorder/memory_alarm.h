@@ -30,6 +30,7 @@ struct memory_alarm {
     labels_id frozen_case;
     bool is_inferred;        /* From the removal of the cgroup. */
     struct buffer last_kill; /* In words. */
+    bool was_machine_short;  /* Before the kill, which may have freed it all by the next look. */
     bool took_group;
     pid_t first_pid;
     bool took_first; /* The process that the job began with. */

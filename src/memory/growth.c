@@ -15,6 +15,7 @@ enum {
     SITE_LIMIT = 128,
     TOUCH_LIMIT = 16,
     LIKELY_TOUCHES = 5, /* Memory for this many touches can come without one, by chance. */
+    PAUSE_INTERVALS = 16,
 };
 
 void growth_deinit(struct growth *growth)
@@ -181,6 +182,13 @@ stack_id growth_guess(const struct holder *holder)
                                       : 0;
 }
 
+/* A burst that comes after a pause may be another stack's, which its first touch will show. */
+static bool awaits_touch(const struct growth *growth, const struct holder *holder)
+{
+    return follows_last_touch(holder) &&
+           holder->last_moved > holder->last_touch.time + PAUSE_INTERVALS * growth->interval;
+}
+
 void growth_charge(struct growth *growth, struct holder *holder, bool is_last)
 {
     size_t kept = 0;
@@ -192,7 +200,7 @@ void growth_charge(struct growth *growth, struct holder *holder, bool is_last)
     double overdue = TOUCHING_SPEED * clock_seconds(growth->interval);
     if (holder->touches.count && holder->uncharged) {
         charge_touches(growth, holder);
-    } else if (is_last || (double)holder->uncharged > overdue) {
+    } else if (is_last || ((double)holder->uncharged > overdue && !awaits_touch(growth, holder))) {
         bool is_certain = follows_last_touch(holder);
         struct touch touch =
             is_certain ? holder->last_touch : (struct touch){.stack = growth_guess(holder)};

@@ -286,11 +286,27 @@ def test_nodes_that_cannot_run_our_copy(login):
     login.stand_in("uname", '[ "$SLURMD_NODENAME" = n2 ] && echo riscv64 || /usr/bin/uname "$@"')
     result = login.call("record", "--slurm-job", job, "-d", 0.2, "-f", "json", "-o", "-", status=1)
     (finding,) = findings(json.loads(result.stdout), "unanswered")
-    assert re.match(r"Node n2 did not answer: it is riscv64.*--node-executable", finding["text"])
+    assert re.fullmatch(r"Node n2 did not answer: it is riscv64.*executable\.", finding["text"])
     assert "node n2 did not answer" in result.stderr and "from 1 of 2 nodes" in result.stderr
     assert login.dumped("--slurm-job", job, "--node-executable", login.sidelight) == NODES
     (login.folder / "bin/sidelight").symlink_to(login.sidelight)
     assert login.dumped("--slurm-job", job) == NODES
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+def test_a_nodes_own_reason_is_the_whole_reason(login, steps):
+    """Slurm's words about the task's end race with the task's, so each case has many turns."""
+    dump = ["dump", "--slurm-job", login.submit(), "--slurm-steps", steps]
+    login.stand_in("uname", "echo riscv64")
+    fix = "install Sidelight there, and give its path with --node-executable"
+    for options, cause in [
+        ([], f"it is riscv64, and this executable is for {os.uname().machine}"),
+        (["--node-executable", "/no/such"], "it has no program /no/such"),
+        (["--node-executable", "/etc/passwd"], "it has no program /etc/passwd"),
+    ]:
+        said = {login.call(*dump, *options, status=1).stderr for _ in range(5)}
+        assert said == {f"sidelight: nodes n1,n2 did not answer: {cause}; {fix}\n"}
+    login.await_nothing_left()
 
 
 def test_a_batch_script_sees_one_node_and_reaches_both(login):

@@ -1,7 +1,5 @@
 #include "cli/gather/lines.h"
 
-#define MARK "@sidelight "
-
 enum {
     LINE_LIMIT = 1000, /* Slurm cuts lines at 1,024 bytes. */
     PENDING_LIMIT = 64 * KIB,
@@ -14,7 +12,7 @@ void gather_line_add(struct buffer *out, struct gather_line line)
     size_t done = 0;
     do {
         size_t end = out->length + LINE_LIMIT;
-        buffer_format(out, MARK "%c %.300s ", line.kind, line.name);
+        buffer_format(out, GATHER_MARK "%c %.300s ", line.kind, line.name);
         for (; done < line.length && out->length < end; done++) {
             uint8_t byte = (uint8_t)line.data[done];
             bool is_special = !byte || byte == '\n' || byte == '\r' || byte == ESCAPE;
@@ -29,8 +27,8 @@ void gather_line_add(struct buffer *out, struct gather_line line)
 bool gather_line_parse(char *text, struct gather_line *line)
 {
     /* A banner need not end its line. */
-    char *kind = strstr(text, MARK);
-    kind = kind ? kind + strlen(MARK) : NULL;
+    char *kind = strstr(text, GATHER_MARK);
+    kind = kind ? kind + strlen(GATHER_MARK) : NULL;
     char *data = kind && kind[0] && kind[1] == ' ' ? strchr(kind + 2, ' ') : NULL;
     if (!data)
         return false;

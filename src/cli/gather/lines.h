@@ -9,6 +9,8 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 
+#define GATHER_MARK "@sidelight "
+
 /* It changes with the lines, and with the form of a dump in dump/wire.c. */
 #define GATHER_PROTOCOL "1"
 

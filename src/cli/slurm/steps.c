@@ -9,6 +9,7 @@
 #include "base/heap.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "cli/gather/lines.h"
 #include "cli/message.h"
 #include "discovery/selector.h"
 
@@ -21,25 +22,36 @@ enum {
  * arguments. The copy loses its name before it is filled, so nothing is left whatever ends the
  * task. Standard input can be read only once, so each folder is first tried with zeroes; `test -x`
  * fails where it is mounted noexec. If srun is killed early, standard input never closes.
+ *
+ * A task that gives up says why in the lines of gather/lines.h, and stays until we have heard it.
+ * srun mixes standard error with its own, and can lose the output of a task that ends with input
+ * unread.
  */
 static const char bootstrap[] =
     "machine=$1 size=$2 path=$3; shift 3; PATH=$PATH:/usr/bin:/bin\n"
     "set -- \"$@\" \"--gathered=$SLURMD_NODENAME\"\n"
-    "[ -z \"$path\" ] || exec \"$path\" \"$@\"\n"
+    "bounded=$(command -v timeout >/dev/null && echo timeout 600)\n"
+    "say() { printf '" GATHER_MARK "%s %s %s\\n' \"$1\" \"$SLURMD_NODENAME\" \"$2\"; }\n"
+    "fail() { say m \"$1\"; say e '1 0'; $bounded cat >/dev/null; exit 1; }\n"
     "fix='install Sidelight there, and give its path with --node-executable'\n"
+    "if [ -n \"$path\" ]; then\n"
+    "  found=$(command -v \"$path\") && [ -f \"$found\" ] && [ -x \"$found\" ] &&\n"
+    "    exec \"$path\" \"$@\"\n"
+    "  fail \"it has no program $path; $fix\"\n"
+    "fi\n"
     "if [ \"$(uname -m)\" != \"$machine\" ]; then\n"
     "  sidelight --version >/dev/null 2>&1 && exec sidelight \"$@\"\n"
-    "  echo \"it is $(uname -m), and this executable is for $machine; $fix\" >&2; exit 1\n"
+    "  fail \"it is $(uname -m), and this executable is for $machine; $fix\"\n"
     "fi\n"
     "for folder in \"$TMPDIR\" /tmp /dev/shm /var/tmp \"/run/user/$(id -u)\" ~; do\n"
     "  [ -d \"$folder\" ] && file=$(mktemp \"$folder/sidelight.XXXXXX\" 2>/dev/null) || continue\n"
     "  exec 3<\"$file\"; chmod 700 \"$file\"; rm -f \"$file\"; copy=/proc/self/fd/3\n"
     "  [ -x $copy ] && head -c \"$size\" /dev/zero 2>/dev/null >$copy || continue\n"
-    "  $(command -v timeout >/dev/null && echo timeout 600) head -c \"$size\" >$copy &&\n"
+    "  $bounded head -c \"$size\" >$copy &&\n"
     "    [ \"$(wc -c <$copy)\" -eq \"$size\" ] && exec $copy \"$@\"\n"
-    "  echo 'the executable did not arrive whole' >&2; exit 1\n"
+    "  fail 'the executable did not arrive whole'\n"
     "done\n"
-    "echo \"no temporary folder has room and lets programs run; $fix\" >&2; exit 1\n";
+    "fail \"no temporary folder has room and lets programs run; $fix\"\n";
 
 static const char *const srun_words[] = {
     "srun", "--ntasks-per-node=1",
@@ -95,8 +107,10 @@ static void step_ended(struct gather *gather, const struct gather_command *comma
     struct slurm_steps *steps = command->context;
     for (size_t i = 0; i < command->source_count; i++) {
         struct gather_source *const *source = &command->sources[i];
-        steps->may_linger |= (*source)->status < 0;
-        if (!(*source)->has_started && command->source_count > 1 && !gather->interruptions)
+        bool has_ended = (*source)->status >= 0;
+        steps->may_linger |= !has_ended;
+        if (!has_ended && !(*source)->has_started && command->source_count > 1 &&
+            !gather->interruptions)
             start_step(steps, gather, source, 1);
     }
 }

@@ -41,7 +41,7 @@ static bool take_python(struct event_sampler *sampler, struct armed_thread *arme
         raw_sample_walk(sample, &subject->runtime, armed->states, armed->order.state_count,
                         copy->head.flags & RAW_TOO_DEEP);
     if (walked == PYTHON_WALKED &&
-        python_codes_adopt(subject->copied_codes, &sample->python, &sample->memory))
+        raw_sample_teach(sample, &subject->runtime.layout, subject->copied_codes))
         return true;
     /* Texts may have gone with this copy, or with one that was lost before it. */
     arming_send_order(&sampler->arming, armed, true);

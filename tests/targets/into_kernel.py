@@ -29,6 +29,14 @@ def chains():
         b()
 
 
+def new_generators():
+    """C enters a generator over and over, and every few milliseconds its code is new."""
+    kept = []
+    while True:
+        kept.append(compile("sum(it for it in range(40000))", f"made{len(kept)}.py", "exec"))
+        exec(kept[-1])
+
+
 def touch(pages):
     with mmap.mmap(-1, pages * mmap.PAGESIZE) as memory:
         for page in range(pages):

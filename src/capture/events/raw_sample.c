@@ -202,3 +202,26 @@ enum python_walk_result raw_sample_walk(struct raw_sample *sample,
         stack->frames[i].identity = identity_of(sample, stack->frames[i].address);
     return result;
 }
+
+bool raw_sample_teach(struct raw_sample *sample, const struct python_layout *layout,
+                      struct python_codes *codes)
+{
+    if (!python_codes_adopt(codes, &sample->python, &sample->memory))
+        return false;
+    size_t copied = 0;
+    VECTOR_EACH (view, &sample->views)
+        copied += view->identity != 0;
+    if (copied <= sample->python.count)
+        return true;
+    /* The copier follows a stale pointer to the leaf, too, which the walk has set aside. */
+    struct python_walker walker = {layout, .context = sample, view_bytes};
+    VECTOR_EACH (view, &sample->views) {
+        struct python_frame frame;
+        uint64_t previous;
+        if (!view->identity || !python_read_frame(&walker, view->address, &frame, &previous))
+            continue;
+        frame.identity = view->identity;
+        python_codes_adopt_stray(codes, &frame, &sample->memory);
+    }
+    return true;
+}

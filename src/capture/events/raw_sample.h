@@ -3,6 +3,7 @@
 
 #include "capture/events/event_engine.h"
 #include "runtime/native/native_stack.h"
+#include "runtime/python/codes.h"
 #include "runtime/python/runtime.h"
 #include "runtime/python/walker.h"
 
@@ -32,3 +33,7 @@ enum python_walk_result raw_sample_walk(struct raw_sample *sample,
                                         const struct python_runtime *runtime,
                                         const struct python_thread_state *states, size_t count,
                                         bool is_too_deep);
+
+/* After a walk: lets `codes` learn all code whose texts are in the copy. See python_codes_adopt. */
+bool raw_sample_teach(struct raw_sample *sample, const struct python_layout *layout,
+                      struct python_codes *codes);

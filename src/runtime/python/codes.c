@@ -299,6 +299,22 @@ bool python_codes_adopt(struct python_codes *codes, const struct python_stack *s
     return true;
 }
 
+void python_codes_adopt_stray(struct python_codes *codes, const struct python_frame *frame,
+                              const struct memory *copy)
+{
+    struct python_runtime copied = *codes->runtime;
+    copied.memory = copy;
+    if (!codes->code_type || find(codes, key_of(frame)) ||
+        memory_pointer(copy, frame->code + (uint64_t)copied.layout.object_type) != codes->code_type)
+        return;
+    struct entry entry = {.code.address = frame->code};
+    load_from(codes, &entry, &copied);
+    if (entry.readable)
+        *add_entry(codes, frame) = entry;
+    else
+        entry_deinit(&entry);
+}
+
 bool python_codes_is_full(const struct python_codes *codes)
 {
     return codes->size > CACHE_LIMIT;

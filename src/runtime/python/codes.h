@@ -37,6 +37,14 @@ bool python_codes_refresh(struct python_codes *codes, const struct python_stack 
  */
 bool python_codes_adopt(struct python_codes *codes, const struct python_stack *stack,
                         const struct memory *copy);
+
+/*
+ * The same for a frame that was copied but is no part of the stack. Texts are copied only once, so
+ * the next sample may need these. The frame may be stale, and what is not sound is passed over.
+ */
+void python_codes_adopt_stray(struct python_codes *codes, const struct python_frame *frame,
+                              const struct memory *copy);
+
 bool python_codes_is_full(const struct python_codes *codes);
 
 /*

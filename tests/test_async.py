@@ -149,6 +149,18 @@ def test_asyncio_imported_late(sidelight, python, tmp_path):
 
 
 @needs_tasks
+@pytest.mark.parallel
+def test_tasks_that_are_first_seen_half_made_are_not_lost(sidelight, one_python, tmp_path):
+    with (
+        started(one_python, "restless.py", "newcomers") as job,
+        Recorder(sidelight, tmp_path, "-p", job.pid, "--async", "-r", 200) as recorder,
+    ):
+        recorder.until(count)
+        expected = {f"task new {number}" for number in range(int(job.ask("3000")))}
+        recorder.until(lambda so_far: {it[0] for it in so_far.stacks(slr.TASK)} >= expected)
+
+
+@needs_tasks
 def test_the_running_task_is_counted_once(sidelight, python, tmp_path):
     with started(python, "restless.py", "alone") as job:
         recording = record_until(sidelight, tmp_path, 60, "-p", job.pid, "--async")

@@ -84,9 +84,11 @@ static void relist(struct round *round)
             lane->address = 0;
     }
     size_t vacant = 0;
+    bool has_new = false;
     VECTOR_EACH (task, &list->tasks) {
         if (!*task)
             continue;
+        has_new = true;
         while (vacant < tasks->lanes.count && tasks->lanes.items[vacant].address)
             vacant++;
         VECTOR_EXTEND(&tasks->lanes, vacant + 1);
@@ -95,6 +97,9 @@ static void relist(struct round *round)
         lane->checked = 0;
         trail_clear(&lane->trail);
     }
+    /* Pages that were read before the list may have a new task, or its class, only half made. */
+    if (has_new)
+        python_objects_reset(&round->sampler->objects, &round->subject->runtime);
     tasks->listed = tasks->epoch;
     tasks->next = 0;
 }

@@ -3,6 +3,9 @@
 import asyncio
 import sys
 import threading
+import time
+
+KEPT = []
 
 
 def count():
@@ -67,6 +70,20 @@ async def crowd():
     await asyncio.sleep(0)
     print("ready")
     await busy()
+
+
+async def newcomers():
+    """Tasks of the Python class, and of new classes, that are made while we watch and then stay."""
+    print("ready")
+    for line in sys.stdin:
+        for number in range(int(line)):
+            new = type("New", (asyncio.Task,), {})
+            kind = asyncio.tasks._PyTask if number % 2 else new
+            KEPT.append(kind(parked(), name=f"new {len(KEPT)}"))
+            if number % 20 == 0:
+                time.sleep(0.002)
+        await asyncio.sleep(0)
+        print(len(KEPT))
 
 
 async def alone():

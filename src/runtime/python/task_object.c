@@ -209,6 +209,9 @@ static enum python_task_state read_once(struct visit *visit, struct python_task 
     if (pending && visit->class_flags & CLASS_C_TASK && !reader->coroutine_offset)
         return PYTHON_TASK_TORN;
     uint64_t coroutine = pending ? coroutine_of(visit) : 0;
+    /* No trail shows that an attribute is still absent, as it seems while a dict is being made. */
+    if (pending && !coroutine)
+        trail_clear(visit->trail);
     if (!coroutine)
         return PYTHON_TASK_DONE;
 

@@ -179,7 +179,9 @@ static void anchor_by_cframes(const struct python_layout *layout, uint64_t cfram
 
 static void walk(uint64_t state)
 {
-    const struct python_layout *layout = &python.runtime.layout;
+    /* As a copy, its fields stay in registers while we store. */
+    const struct python_layout own = python.runtime.layout;
+    const struct python_layout *layout = &own;
     uint64_t cframe = layout->thread_cframe < 0 ? 0 : pointer_at(state, layout->thread_cframe);
     uint64_t address = layout->thread_frame >= 0 ? pointer_at(state, layout->thread_frame)
                                                  : pointer_at(cframe, layout->cframe_frame);
@@ -187,9 +189,13 @@ static void walk(uint64_t state)
     size_t size = (size_t)layout->frame_locals;
     struct alloc_python_frame *first = walked->frames;
     struct alloc_python_frame *next = first;
-    for (size_t steps = 0; steps < ALLOC_DEPTH_LIMIT && address && address % 8 == 0 &&
-                           pages_are_readable(address, size);
-         steps++) {
+    uint64_t page = 0; /* One that is readable. Most frames lie beside their callers. */
+    for (size_t steps = 0; steps < ALLOC_DEPTH_LIMIT && address && address % 8 == 0; steps++) {
+        if (!LIKELY(page && address - page <= MEMORY_PAGE - size)) {
+            if (!pages_are_readable(address, size))
+                break;
+            page = address & ~(uint64_t)(MEMORY_PAGE - 1);
+        }
         if (read_frame(layout, address, next)) {
             next++;
         } else if (wants_anchors && next > first && !next[-1].anchor) {
@@ -201,7 +207,7 @@ static void walk(uint64_t state)
     walked->count = (size_t)(next - first);
     walked->is_cut = address != 0;
     if (wants_anchors && layout->cframe_previous >= 0)
-        anchor_by_cframes(layout, cframe);
+        anchor_by_cframes(&python.runtime.layout, cframe);
 }
 
 static size_t count_kept(void)

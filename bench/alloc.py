@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import re
-import statistics
+import signal
 import subprocess
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +21,7 @@ from rig import Verdict
 JOB = rig.TARGETS / "allocating.py"
 PROGRAMS = {"calls": "calls", "objects": "objects", "buffers": "buffers", "pandas": "table"}
 ALLOCATION_HEAVY = [("buffers", False), ("objects", True), ("buffers", True), ("pandas", True)]
-ROUNDS = 7
+PAIRS, PAIR_SECONDS = 6, 3
 GOAL, GOAL_WITH_OBJECTS = 1.05, 1.15
 TOP = 10
 
@@ -34,25 +37,25 @@ class Profiler:
     def label(self) -> str:
         return " ".join([self.name, *self.options])
 
-    def run(self, program: str, folder: Path, repeats: int = 1) -> tuple[float, Path]:
-        """The seconds that the job's work took, and the recording."""
-        output = folder / ("memray.bin" if self.name == "memray" else "profile.slr")
-        output.unlink(missing_ok=True)
-        commands: dict[str, list[rig.Word]] = {
-            "none": [sys.executable],
-            "run": [rig.SIDELIGHT, "run", *self.options, "-o", folder, "--", sys.executable],
-            "memray": [sys.executable, "-m", "memray", "run", "-q", *self.options, "-o", output],
+    def output(self, folder: Path) -> Path:
+        return folder / ("memray.bin" if self.name == "memray" else "profile.slr")
+
+    def command(self, program: str, folder: Path, repeats: int) -> list[rig.Word]:
+        python: list[rig.Word] = ["taskset", "--cpu-list", rig.JOB_CPU, sys.executable]
+        prefixes: dict[str, list[rig.Word]] = {
+            "none": python,
+            "run": [rig.SIDELIGHT, "run", *self.options, "-o", folder, "--", *python],
+            "memray": [*python, "-m", "memray", "run", "-q", *self.options],
         }
-        command = ["taskset", "-c", f"{rig.PROFILER_CPU},{rig.JOB_CPU}", *commands[self.name]]
-        done = subprocess.run(
-            [*map(str, command), JOB, program, str(repeats)],
-            capture_output=True,
-            text=True,
-            check=True,
-        )
-        if "warning" in done.stderr:
-            sys.exit(done.stderr)
-        return float(done.stdout), output
+        output: list[rig.Word] = ["-o", self.output(folder)] if self.name == "memray" else []
+        return [*prefixes[self.name], *output, JOB, program, repeats]
+
+    def record(self, program: str, folder: Path, repeats: int = 1) -> Path:
+        command = list(map(str, self.command(program, folder, repeats)))
+        said = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        if "warning" in said:
+            sys.exit(said)
+        return self.output(folder)
 
 
 PLAIN = Profiler("none")
@@ -60,61 +63,91 @@ TIME_ONLY = Profiler("run")
 SAMPLED = [Profiler("run", ("--alloc",)), Profiler("run", ("--alloc-python",))]
 EXACT = [Profiler("run", ("--alloc=exact",)), Profiler("run", ("--alloc=exact", "--alloc-python"))]
 MEMRAY = [Profiler("memray"), Profiler("memray", ("--trace-python-allocators",))]
+PROFILERS = [TIME_ONLY, SAMPLED[0], EXACT[0], MEMRAY[0], SAMPLED[1], EXACT[1], MEMRAY[1]]
 
 
-def measure(program: str) -> tuple[dict[Profiler, float], dict[Profiler, int]]:
-    """Each profiler's time as a multiple of the plain one's, and its recording's size.
+def one_turn(process: rig.Process) -> float:
+    with rig.resumed(process):
+        return float(rig.ask(process, ""))
 
-    A machine can change its speed for many seconds, so a run is compared with its neighbours.
-    """
-    ratios: dict[Profiler, list[float]] = {}
-    sizes = {}
-    repeats = 2 if program == "table" else 5
-    with rig.scratch() as folder:
-        after = PLAIN.run(program, folder, repeats)[0]
-        for profiler in [TIME_ONLY, *SAMPLED, *EXACT, *MEMRAY] * ROUNDS:
-            seconds, output = profiler.run(program, folder, repeats)
-            sizes[profiler] = output.stat().st_size
-            before, after = after, PLAIN.run(program, folder, repeats)[0]
-            ratios.setdefault(profiler, []).append(2 * seconds / (before + after))
-    return {it: statistics.median(all_of) for it, all_of in ratios.items()}, sizes
+
+@contextlib.contextmanager
+def stopped_job(profiler: Profiler, program: str) -> Iterator[rig.Process]:
+    with (
+        rig.scratch() as folder,
+        rig.spawn(profiler.command(program, folder, 0), rig.PROFILER_CPU, quiet=True) as process,
+    ):
+        rig.ask(process)
+        one_turn(process)  # pandas imports more of itself.
+        yield process
+        # An orderly end takes our files in /dev/shm with it.
+        os.killpg(process.pid, signal.SIGCONT)
+        process.communicate()
+
+
+def time_ratio(profiler: Profiler, program: str) -> float:
+    """Two copies take turns on one CPU, more often than the machine changes its speed."""
+    with stopped_job(PLAIN, program) as bare, stopped_job(profiler, program) as profiled:
+        seconds = {bare: 0.0, profiled: 0.0}
+        while sum(seconds.values()) < PAIR_SECONDS:
+            for process in (bare, profiled, profiled, bare):
+                seconds[process] += one_turn(process)
+    return seconds[profiled] / seconds[bare]
 
 
 def overhead() -> list[Verdict]:
-    found = {name: measure(program) for name, program in PROGRAMS.items()}
-    profilers = [TIME_ONLY, SAMPLED[0], EXACT[0], MEMRAY[0], SAMPLED[1], EXACT[1], MEMRAY[1]]
+    times = {
+        (it, name): rig.mean_and_error([time_ratio(it, program) for _ in range(PAIRS)])
+        for name, program in PROGRAMS.items()
+        for it in [PLAIN, *PROFILERS]
+    }
     rig.show_table(
-        "Time with allocations recorded, as a multiple of the time without",
-        ["Profiler", *found],
-        [[f"`{it.label}`", *(f"{f[0][it]:.2f}" for f in found.values())] for it in profilers],
-    )
-    rig.show_table(
-        "Size of the recording, in kB",
-        ["Profiler", *found],
+        "Time with allocations recorded, as a multiple of the time without, and its standard error",
+        ["Profiler", *PROGRAMS],
         [
-            [f"`{it.label}`", *(f"{f[1][it] / 1e3:,.0f}" for f in found.values())]
-            for it in profilers
+            [f"`{it.label}`", *("{:.2f} ± {:.2f}".format(*times[it, name]) for name in PROGRAMS)]
+            for it in [PLAIN, *PROFILERS]
         ],
     )
     verdicts = []
     for profiler, goal in zip(SAMPLED, (GOAL, GOAL_WITH_OBJECTS), strict=True):
-        worst = max(times[profiler] for times, _ in found.values())
+        worst, error = max(times[profiler, name] for name in PROGRAMS)
         claim = f"{profiler.options[0]} adds at most {goal - 1:.0%}"
-        verdicts.append(Verdict(claim, f"{worst - 1:.1%} at most", worst <= goal))
+        verdicts.append(Verdict(claim, f"{worst - 1:.1%} ± {error:.1%} at most", worst <= goal))
     pairs = list(zip(EXACT, MEMRAY, strict=True))
-    ratio = max(times[ours] / times[peer] for times, _ in found.values() for ours, peer in pairs)
-    verdicts.append(
-        Verdict(
-            "--alloc=exact is faster than memray", f"{ratio:.2f} of its time at most", ratio < 1
-        )
+    ratio = max(
+        times[ours, name][0] / times[peer, name][0] for name in PROGRAMS for ours, peer in pairs
+    )
+    claim = "--alloc=exact is faster than memray"
+    return [*verdicts, Verdict(claim, f"{ratio:.2f} of its time at most", ratio < 1)]
+
+
+def recording_size(profiler: Profiler, program: str) -> int:
+    with rig.scratch() as folder:
+        return profiler.record(program, folder, 2 if program == "table" else 5).stat().st_size
+
+
+def sizes() -> list[Verdict]:
+    found = {
+        (it, name): recording_size(it, program)
+        for name, program in PROGRAMS.items()
+        for it in PROFILERS
+    }
+    rig.show_table(
+        "Size of the recording, in kB",
+        ["Profiler", *PROGRAMS],
+        [
+            [f"`{it.label}`", *(f"{found[it, name] / 1e3:,.0f}" for name in PROGRAMS)]
+            for it in PROFILERS
+        ],
     )
     share = max(
-        found[name][1][ours[objects]] / found[name][1][MEMRAY[objects]]
+        found[ours[objects], name] / found[MEMRAY[objects], name]
         for name, objects in ALLOCATION_HEAVY
         for ours in (SAMPLED, EXACT)
     )
     claim = "the recording is at most 1/10 of memray's where much is allocated"
-    return [*verdicts, Verdict(claim, f"1/{1 / share:.0f} at most", share <= 1 / 10)]
+    return [Verdict(claim, f"1/{1 / share:.1f} at most", share <= 1 / 10)]
 
 
 def our_peak(profiler: Profiler, program: str) -> Counter[Line]:
@@ -122,7 +155,7 @@ def our_peak(profiler: Profiler, program: str) -> Counter[Line]:
     memray misses those before its start, and what a library allocates while it is being loaded."""
     lines: Counter[Line] = Counter()
     with rig.scratch() as folder:
-        _, output = profiler.run(program, folder)
+        output = profiler.record(program, folder)
         command = [str(rig.SIDELIGHT), "report", str(output), "--view=peak", "-fraw"]
         text = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
     for row in text.splitlines():
@@ -136,7 +169,7 @@ def our_peak(profiler: Profiler, program: str) -> Counter[Line]:
 def memray_peak(profiler: Profiler, program: str) -> Counter[Line]:
     lines: Counter[Line] = Counter()
     with rig.scratch() as folder:
-        _, output = profiler.run(program, folder)
+        output = profiler.record(program, folder)
         for record in memray.FileReader(output).get_high_watermark_allocation_records():
             stack = record.stack_trace()
             if any(name == program and file == str(JOB) for name, file, _ in stack):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
+import statistics
 import subprocess
 import tempfile
 import time
@@ -50,6 +51,18 @@ def ask(process: Process, line: Word | None = None) -> str:
     if line is not None:
         print(line, file=process.stdin, flush=True)
     return str(process.stdout.readline())
+
+
+@contextlib.contextmanager
+def resumed(process: Process) -> Iterator[None]:
+    """Its whole group is stopped on leaving, so that others pay nothing for its profiler."""
+    os.killpg(process.pid, signal.SIGCONT)
+    yield
+    os.killpg(process.pid, signal.SIGSTOP)
+
+
+def mean_and_error(values: Sequence[float]) -> tuple[float, float]:
+    return statistics.mean(values), statistics.stdev(values) / len(values) ** 0.5
 
 
 @contextlib.contextmanager

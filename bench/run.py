@@ -53,6 +53,7 @@ BENCHMARKS: dict[str, Callable[[], list[rig.Verdict]]] = {
     "flamegraph": flamegraph.flamegraph,
     "flyte": flyte_task.decorator,
     "alloc": alloc.overhead,
+    "alloc-size": alloc.sizes,
     "alloc-answers": alloc.answers,
     "jvm-stacks": jvm.stacks,
     "jvm-cost": jvm.cost,

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import signal
 import statistics
 import subprocess
 import time
@@ -69,19 +67,16 @@ def stopped_job(prefix: Sequence[Word], cpus: Sequence[int]) -> Iterator[rig.Pro
     alike: list[Word] = ["setarch", "-R", "env", "PYTHONHASHSEED=0"]
     job: list[Word] = ["taskset", "--cpu-list", rig.JOB_CPU, *alike, rig.python("3.12")]
     with rig.spawn([*prefix, *job, rig.TARGETS / "slices.py"], *cpus, quiet=True) as process:
-        rig.ask(process)
-        rig.ask(process, 20)
-        os.killpg(process.pid, signal.SIGSTOP)
+        with rig.resumed(process):
+            rig.ask(process)
+            rig.ask(process, 20)
         yield process
 
 
 def one_slice(process: rig.Process, pieces: int) -> float:
-    """Our processes stop with the job, so that the other copy pays nothing for them."""
-    os.killpg(process.pid, signal.SIGCONT)
-    rig.ask(process, 1)  # Brings back its caches.
-    seconds = float(rig.ask(process, pieces))
-    os.killpg(process.pid, signal.SIGSTOP)
-    return seconds
+    with rig.resumed(process):
+        rig.ask(process, 1)  # Brings back its caches.
+        return float(rig.ask(process, pieces))
 
 
 def slowdown(prefix: Sequence[Word], cpus: Sequence[int]) -> float:
@@ -110,7 +105,7 @@ def time_added() -> list[Verdict]:
                 ratios[setting].append(slowdown(prefix, cpus))
     rows, verdicts = [], []
     for (name, cpu), values in ratios.items():
-        mean, error = statistics.mean(values), statistics.stdev(values) / len(values) ** 0.5
+        mean, error = rig.mean_and_error(values)
         rows.append([name, cpu, f"{mean:+.2%} ± {error:.2%}"])
         if cpu:
             claim = f"{name}, on {cpu} CPU, adds at most 1% to a CPU-bound job"

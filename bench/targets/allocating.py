@@ -1,6 +1,7 @@
 """Programs for the allocation profilers. Usage: allocating.py NAME REPEATS
 
-Each prints the seconds that its work took at best, without the start of Python and the imports.
+With 0 repeats, it says when it is ready. Then it does its work once for each line of input, and
+answers with the seconds that this took.
 """
 
 import importlib
@@ -78,9 +79,12 @@ def peak() -> None:
 if __name__ == "__main__":
     modules = ["pandas", "numpy"] if sys.argv[1] == "table" else []
     arguments = [importlib.import_module(name) for name in modules]
-    times = []
+    work = globals()[sys.argv[1]]
     for _ in range(int(sys.argv[2])):
-        began = time.perf_counter()
-        globals()[sys.argv[1]](*arguments)
-        times.append(time.perf_counter() - began)
-    print(min(times))
+        work(*arguments)
+    if sys.argv[2] == "0":
+        print("ready", flush=True)
+        for _ in sys.stdin:
+            began = time.perf_counter()
+            work(*arguments)
+            print(time.perf_counter() - began, flush=True)

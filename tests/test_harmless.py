@@ -211,6 +211,29 @@ def test_a_read_that_never_returns_does_not_hang_us(sidelight, one_python, tmp_p
     assert "spin" in call(sidelight, "report", recorder.path).stdout
 
 
+@pytest.mark.parallel
+def test_a_slow_end_is_not_taken_for_being_stuck(sidelight, one_python, program, tmp_path):
+    def turns_on_a_cpu(task):
+        return int((task / "schedstat").read_text().split()[2])
+
+    with (
+        started(one_python, "spin.py") as job,
+        Recorder(sidelight, tmp_path, "-p", job.pid, "--engine", "read") as recorder,
+    ):
+        recorder.until(lambda so_far: count(so_far) > 50)
+        sampler = max(Path(f"/proc/{recorder.pid}/task").iterdir(), key=turns_on_a_cpu)
+        calls = tmp_path / "calls"
+        calls.touch()
+        slowly = ["-qq", "-o", calls, "-e", "inject=all:delay_exit=1000000"]
+        with Job(program("strace"), *slowly, "-p", sampler.name) as tracer:
+            wait_for(calls.read_text, "the first call")
+            recorder.terminate()
+            wait_for(lambda: calls.read_text().count("DELAYED") >= 6 or recorder.poll() is not None)
+            tracer.terminate()
+        assert recorder.wait(PATIENCE) == 0, recorder.stderr.read().decode()
+    assert slr.read(recorder.path).events_of("outcome")
+
+
 def test_a_target_under_a_debugger(sidelight, one_python, program, tmp_path):
     with started(one_python, "spin.py") as job:
         with Job(

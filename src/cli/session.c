@@ -15,11 +15,16 @@
 #include "target/exit_watch.h"
 #include "target/sight.h"
 
-#define STUCK_TIME (3 * SECOND)
 #define LONGEST_WAIT SECOND
+#define NAP (250 * MILLISECOND)
 
 /* A process leaves /proc's list of the living a moment before its parent is told. */
 #define STATUS_PATIENCE (2 * SECOND)
+
+enum {
+    STUCK_NAPS = 12, /* In a row, in which the sampling thread has not run at all. */
+    MOST_NAPS = 80,
+};
 
 static bool adopt_job(struct session *session, const struct sampling *sampling, struct error *error)
 {
@@ -227,13 +232,37 @@ static bool await(int descriptor, uint64_t timeout)
     return ppoll(&(struct pollfd){descriptor, POLLIN, 0}, 1, &time, NULL) > 0;
 }
 
+/* Under a CPU limit, or on a crowded machine, it may be slow without being stuck. */
+static bool await_recorder(const struct session *session, struct error *error)
+{
+    clockid_t clock;
+    bool has_clock = pthread_getcpuclockid(session->thread, &clock) == 0;
+    uint64_t used = 0;
+    for (int naps = 0, still = 0; !await(session->finished_event, NAP); naps++) {
+        struct timespec time = {0};
+        if (has_clock)
+            clock_gettime(clock, &time);
+        still = clock_nanoseconds(time) == used ? still + 1 : 0;
+        used = clock_nanoseconds(time);
+        if (still == STUCK_NAPS)
+            return error_set(error, "sampling is stuck in the kernel, so the profile ends early; "
+                                    "the job may be waiting for a disk, a network file system or "
+                                    "swap");
+        if (naps == MOST_NAPS)
+            return error_set(error,
+                             "sampling had not finished %g s after its end, so the profile ends "
+                             "early; give Sidelight more CPU time, or lower --rate",
+                             clock_seconds(MOST_NAPS * NAP));
+    }
+    return true;
+}
+
 bool session_finish(struct session *session, struct error *error)
 {
     recorder_stop(&session->recorder);
-    session->stuck = !await(session->finished_event, STUCK_TIME);
+    session->stuck = !await_recorder(session, error);
     if (session->stuck)
-        return error_set(error, "sampling is stuck in the kernel, so the profile ends early; the "
-                                "job may be waiting for a disk, a network file system or swap");
+        return false;
     pthread_join(session->thread, NULL);
     session->running = false;
     if (session->recorder.tasks.refusal.message[0])

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+from itertools import pairwise
 
 import pytest
 
@@ -79,6 +80,22 @@ def test_each_engine_and_tier(sidelight, tmp_path, jdks, major, engine, option):
     # On a busy machine a thread may be too slow to stop, and its sample is then marked.
     check_mixed(recording, 0.5 if engine == "ptrace" else 0.95)
     assert ("inlined_frames" in notes_of(recording)) == (option != "-Xint")
+
+
+@pytest.mark.parametrize("major", [8, 21])
+def test_a_compiled_call_of_an_interpreted_method_adds_no_frame(sidelight, tmp_path, jdks, major):
+    """It goes through a stub that lies in the caller's own code."""
+
+    def callees(recording):
+        pairs = (pair for it in of_main(recording) for pair in pairwise(it.names))
+        return [callee for caller, callee in pairs if caller.endswith(".area")]
+
+    excluded = [f"-XX:CompileCommand=exclude,demo.Mixed::{name}" for name in ("twice", "thrice")]
+    with jdks[major].started("Mixed", "-XX:CompileCommand=quiet", *excluded) as job:
+        enough = lambda so_far: len(callees(so_far)) >= 1500  # noqa: E731
+        recording = record_until(sidelight, tmp_path, enough, "-p", job.pid, "-r", 3000)
+    assert not [name for name in callees(recording) if name.endswith(".area")]
+    assert not impossible_calls(recording)
 
 
 @pytest.mark.parametrize(("major", "options"), [(8, NOT_INLINED), (21, (*EXACT, "-Xbatch"))])

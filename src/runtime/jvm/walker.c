@@ -353,6 +353,16 @@ static bool follow_leaf_call(struct walk *walk, struct cursor *at)
     return push(walk, (struct jvm_frame){JVM_FRAME_BLOB, pc, blob}) && follow(walk, at);
 }
 
+/*
+ * A compiled method calls an interpreted one, or on arm64 a distant one, through a few instructions
+ * at the end of its own code. They are no second frame of that method.
+ */
+static bool is_own_stub(const struct jvm_blob *blob, struct cursor at, struct cursor caller)
+{
+    return blob->kind == BLOB_COMPILED && jvm_range_has(blob->range, caller.pc) &&
+           caller.sp - at.sp <= WORD && !jvm_blob_place(blob, at.pc + 1);
+}
+
 /* Adds a run of Java frames. If it reaches the call stub, `at` is that frame. */
 static bool walk_java(struct walk *walk, struct cursor *at)
 {
@@ -366,11 +376,17 @@ static bool walk_java(struct walk *walk, struct cursor *at)
     if (!(is_interpreted ? open_interpreted(walk, *at) : open_blob(walk, *at)))
         return false;
     size_t opened = stack->count;
-    bool is_stub = !is_interpreted && stack->frames[opened - 1].blob->kind < BLOB_COMPILED;
+    struct jvm_frame *leaf = is_interpreted ? NULL : &stack->frames[opened - 1];
+    bool is_stub = leaf && leaf->blob->kind < BLOB_COMPILED;
+    const struct cursor first = *at;
     for (size_t i = 0; i < walk->candidate_count; i++) {
         *at = walk->candidates[i].caller;
-        if (is_stub ? follow_leaf_call(walk, at) : follow(walk, at))
+        bool is_spare = leaf && is_own_stub(leaf->blob, first, *at);
+        if (is_stub ? follow_leaf_call(walk, at) : follow(walk, at)) {
+            if (is_spare)
+                memmove(leaf, leaf + 1, (stack->count-- - opened) * sizeof *leaf);
             return true;
+        }
         if (!walk->candidates[i].is_guess && stack->count > opened + is_stub)
             return false;
         stack->count = opened;

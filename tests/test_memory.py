@@ -104,6 +104,15 @@ def test_a_file_in_memory_is_its_writers(sidelight, one_python, tmp_path, place)
     assert growth_by_function(sidelight, tmp_path)["write_file"] == mebibytes(120, 20)
 
 
+def test_a_file_and_the_heap_that_grow_in_turns_are_told_apart(
+    sidelight, one_python, tmp_path, place
+):
+    options = ["--engine", "bpf", "-r", 1000, "-o", tmp_path]
+    call(*place, sidelight, "run", *options, "--", one_python, GROWER, "spill_between_drips")
+    grown = growth_by_function(sidelight, tmp_path)
+    assert (grown["spill"], grown["drip"]) == (mebibytes(200, 35), mebibytes(200, 35))
+
+
 def test_forks_that_were_there_before_us_share_too(sidelight, one_python, tmp_path):
     code = "import os\nkept = b'x' * (100 << 20)\nos.fork(); os.fork()\nprint(flush=True); input()"
     with Job(one_python, "-c", code) as job:

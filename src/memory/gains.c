@@ -111,12 +111,14 @@ void gains_release(struct gains *gains, const struct holder *holder, enum gain_k
     }
 }
 
-bool gains_take_uncharged(struct gains *gains, struct holder *holder, struct gain *gain)
+bool gains_take_uncharged(struct gains *gains, struct holder *holder, enum gain_kind kind,
+                          struct gain *gain)
 {
     for (size_t i = 0; holder->uncharged && i < gains->all.count; i++) {
-        if (gains->all.items[i].holder != holder || gains->all.items[i].is_charged)
-            continue;
         *gain = gains->all.items[i];
+        if (gain->holder != holder || gain->is_charged ||
+            (kind != GAIN_KINDS && gain->kind != kind))
+            continue;
         count(gain, -gain->bytes);
         drop(gains, i);
         return true;

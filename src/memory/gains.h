@@ -38,8 +38,12 @@ void gains_add(struct gains *gains, struct gain gain);
 void gains_release(struct gains *gains, const struct holder *holder, enum gain_kind kind,
                    int64_t bytes);
 
-/* Takes out the holder's oldest gain that has yet to be charged. False if there is none. */
-bool gains_take_uncharged(struct gains *gains, struct holder *holder, struct gain *gain);
+/*
+ * Takes out the holder's oldest gain that has yet to be charged, of one kind or with GAIN_KINDS of
+ * any. False if there is none.
+ */
+bool gains_take_uncharged(struct gains *gains, struct holder *holder, enum gain_kind kind,
+                          struct gain *gain);
 
 /* Call these before freeing a holder or a site. Its gains stay, as nobody's. */
 void gains_forget_holder(struct gains *gains, struct holder *holder);

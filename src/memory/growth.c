@@ -11,6 +11,9 @@
 /* More than a thread can touch in a second, so a gain of several samples' worth has had a touch. */
 #define TOUCHING_SPEED (8e9)
 
+/* A write to tmpfs that is older than this says little about the next. */
+#define WRITE_MEMORY (200 * MILLISECOND)
+
 enum {
     SITE_LIMIT = 128,
     TOUCH_LIMIT = 16,
@@ -23,33 +26,41 @@ void growth_deinit(struct growth *growth)
     map_deinit(&growth->touching_frames);
 }
 
-static bool is_touching_function(const char *name)
+static enum touching touching_of(const char *function)
 {
     static const char *const names[] = {
         "handle_mm_fault",       "asm_exc_page_fault", "page_fault",
         "do_mem_abort",          "__mm_populate",      "shmem_fallocate",
         "shmem_file_write_iter", "shmem_write_begin"};
     for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
-        if (strcmp(name, names[i]) == 0)
-            return true;
-    return false;
+        if (strcmp(function, names[i]) == 0)
+            return text_starts_with(function, "shmem_") ? TOUCHING_TMPFS : TOUCHING_PAGES;
+    return TOUCHING_NOTHING;
 }
 
-bool growth_shows_touch(struct growth *growth, stack_id stack)
+enum touching growth_touching(struct growth *growth, stack_id stack)
 {
     const struct tables *tables = growth->tables;
-    for (; stack; stack = tables->stacks.items[stack].parent) {
+    enum touching found = TOUCHING_NOTHING;
+    for (; stack && !found; stack = tables->stacks.items[stack].parent) {
         frame_id id = tables->stacks.items[stack].frame;
         const struct frame *frame = &tables->frames.items[id];
         if (frame->kind != FRAME_KERNEL)
             break;
         if (!map_get(&growth->touching_frames, id))
             map_set(&growth->touching_frames, id,
-                    1 + is_touching_function(tables_string(tables, frame->name)));
-        if (map_get(&growth->touching_frames, id) > 1)
-            return true;
+                    1 + touching_of(tables_string(tables, frame->name)));
+        found = map_get(&growth->touching_frames, id) - 1;
     }
-    return false;
+    return found;
+}
+
+void growth_add_write(struct growth *growth, struct holder *holder, struct touch touch)
+{
+    if (holder->maps_shmem)
+        growth_add_touch(growth, holder, touch);
+    touch.stack = stack_without_kernel(growth->tables, touch.stack);
+    holder->last_write = touch;
 }
 
 void growth_add_touch(struct growth *growth, struct holder *holder, struct touch touch)
@@ -151,7 +162,7 @@ static void charge_touches(struct growth *growth, struct holder *holder)
     uint64_t midway = earlier.time / 2 + holder->touches.items[0].time / 2;
     holder->bytes_per_touch +=
         (holder->uncharged - holder->bytes_per_touch) / (earlier.time ? 4 : 1);
-    for (struct gain gain; gains_take_uncharged(growth->gains, holder, &gain);) {
+    for (struct gain gain; gains_take_uncharged(growth->gains, holder, GAIN_KINDS, &gain);) {
         if (earlier.stack && gain.time < midway) {
             charge(growth, gain, earlier, true);
             continue;
@@ -189,8 +200,20 @@ static bool awaits_touch(const struct growth *growth, const struct holder *holde
            holder->last_moved > holder->last_touch.time + PAUSE_INTERVALS * growth->interval;
 }
 
+/* Shared memory is read less often than samples come, so its touch may be many ticks old. */
+static void charge_writes(struct growth *growth, struct holder *holder, bool is_last)
+{
+    struct touch write = holder->last_write;
+    bool awaits_next = !is_last && holder->last_wrote > write.time + WRITE_MEMORY;
+    if (!write.stack || holder->maps_shmem || awaits_next)
+        return;
+    for (struct gain gain; gains_take_uncharged(growth->gains, holder, GAIN_SHMEM, &gain);)
+        charge(growth, gain, write, true);
+}
+
 void growth_charge(struct growth *growth, struct holder *holder, bool is_last)
 {
+    charge_writes(growth, holder, is_last);
     size_t kept = 0;
     VECTOR_EACH (touch, &holder->touches)
         if (touch->least_gain <= holder->fresh_gain)
@@ -204,7 +227,7 @@ void growth_charge(struct growth *growth, struct holder *holder, bool is_last)
         bool is_certain = follows_last_touch(holder);
         struct touch touch =
             is_certain ? holder->last_touch : (struct touch){.stack = growth_guess(holder)};
-        for (struct gain gain; gains_take_uncharged(growth->gains, holder, &gain);)
+        for (struct gain gain; gains_take_uncharged(growth->gains, holder, GAIN_KINDS, &gain);)
             charge(growth, gain, touch, is_certain);
     }
     holder->touches.count = 0;
@@ -214,6 +237,6 @@ void growth_charge(struct growth *growth, struct holder *holder, bool is_last)
 void growth_end_segment(struct growth *growth, struct holder *holder)
 {
     growth_charge(growth, holder, true);
-    holder->last_touch = (struct touch){0};
+    holder->last_touch = holder->last_write = (struct touch){0};
     map_clear(&growth->touching_frames);
 }

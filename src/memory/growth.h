@@ -22,10 +22,19 @@ struct growth {
 
 void growth_deinit(struct growth *growth);
 
-/* Whether the stack's kernel frames are those of faulting a page in, or of writing to tmpfs. */
-bool growth_shows_touch(struct growth *growth, stack_id stack);
+enum touching {
+    TOUCHING_NOTHING,
+    TOUCHING_PAGES, /* It is faulting one in. */
+    TOUCHING_TMPFS, /* It is writing to a file there. */
+};
+
+/* By the stack's kernel frames. */
+enum touching growth_touching(struct growth *growth, stack_id stack);
 
 void growth_add_touch(struct growth *growth, struct holder *holder, struct touch touch);
+
+/* For a touch that is known to be a write to tmpfs. It accounts for shared memory. */
+void growth_add_write(struct growth *growth, struct holder *holder, struct touch touch);
 
 /* Any other sample of a thread that has faulted since its last. It bounds where the gain was. */
 void growth_add_bystander(struct growth *growth, struct holder *holder, stack_id stack);

@@ -76,7 +76,7 @@ struct holder {
     int64_t uncharged, bytes_per_touch, fresh_gain;
     VECTOR(struct growth_site *) sites;
     VECTOR(struct touch) touches;
-    struct touch last_touch;
+    struct touch last_touch, last_write;
     stack_id around; /* What all samples have in common since memory came that is uncharged. */
     bool has_around;
     uint64_t last_sample_time;

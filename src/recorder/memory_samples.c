@@ -51,13 +51,16 @@ void memory_samples_take_timed(struct budget *budget, struct subject *subject,
     if (!holder || (seen->event && !is_fault))
         return;
     note_last(budget, subject, thread, seen->observation, seen->time);
-    bool is_touch = is_fault || (has_kernel_frames
-                                     ? growth_shows_touch(&budget->growth, stack)
-                                     : thread->has_faulted || is_writing_tmpfs(holder, seen->time));
-    if (is_touch)
-        growth_add_touch(
-            &budget->growth, holder,
-            (struct touch){seen->time, stack, thread->journal.labels, TIMED_TOUCH_WEIGHT});
+    enum touching touching = TOUCHING_PAGES;
+    if (!is_fault && has_kernel_frames)
+        touching = growth_touching(&budget->growth, stack);
+    else if (!is_fault && !thread->has_faulted && !is_writing_tmpfs(holder, seen->time))
+        touching = TOUCHING_NOTHING;
+    struct touch touch = {seen->time, stack, thread->journal.labels, TIMED_TOUCH_WEIGHT};
+    if (touching == TOUCHING_TMPFS)
+        growth_add_write(&budget->growth, holder, touch);
+    else if (touching == TOUCHING_PAGES)
+        growth_add_touch(&budget->growth, holder, touch);
     else if (thread->has_faulted)
         growth_add_bystander(&budget->growth, holder, stack);
 }

@@ -116,6 +116,19 @@ def write_file():
         time.sleep(0.1)
 
 
+def spill(file, block):
+    file.write(block)
+
+
+def spill_between_drips():
+    block = bytes(MIB)
+    with tempfile.TemporaryFile(dir="/dev/shm") as file:
+        for _ in range(200):
+            spill(file, block)
+            drip()
+        time.sleep(0.1)
+
+
 def pause():
     print(flush=True)
     input()

@@ -137,7 +137,8 @@ static void take_sharing(struct budget *budget, const struct survey *survey, uin
         int64_t copied = MIN(MAX(change, 0), holder->unsettled_faults);
         change_copied(budget, holder, copied, now);
         holder_change_heap(holder, &budget->gains, change - copied, false, now);
-        holder->unsettled_faults = 0;
+        /* Later faults may have come after it was read, and call for another survey. */
+        holder->unsettled_faults = MAX(holder->unsettled_faults - process->faults_before, 0);
     }
     budget->unheld_anon = survey->processes.count ? NOT_MEASURED : budget->unheld_anon;
 }
@@ -182,7 +183,7 @@ static void plan_sharing(struct budget *budget, struct survey *survey)
             VECTOR_PUSH(&survey->processes,
                         (struct surveyed_process){
                             holder->pid, fcntl(holder->process->directory, F_DUPFD_CLOEXEC, 0),
-                            holder->heap});
+                            holder->heap, holder->unsettled_faults});
     }
     budget->wants_sharing = false;
 }

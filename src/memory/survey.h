@@ -7,7 +7,7 @@
 struct surveyed_process {
     pid_t pid;
     int directory;
-    int64_t heap_before; /* The holder's, at the start. */
+    int64_t heap_before, faults_before; /* The holder's, at the start. */
     bool is_read;
     int64_t proportional, unshared;
 };

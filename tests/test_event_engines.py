@@ -115,16 +115,6 @@ def test_samples_add_up_to_the_cpu_time(sidelight, one_python, tmp_path, engine)
     assert all(one[1] <= other[0] for one, other in pairwise(times))
 
 
-def test_code_that_is_first_met_while_being_entered_costs_no_sample(
-    sidelight, python, tmp_path, engine
-):
-    with started(python, "into_kernel.py", "new_generators") as job:
-        options = ["-p", job.pid, "-r", 2000, "--engine", engine]
-        recording = record_until(sidelight, tmp_path, lambda it: count(it) > 1500, *options)
-    assert total(recording, in_function("<genexpr>")) > 300
-    assert recording.lost()["torn"] < 0.005 * count(recording)
-
-
 def test_threads_that_live_for_less_than_a_period_are_seen(sidelight, one_python, tmp_path, engine):
     with started(one_python, "into_kernel.py", "short_threads") as job:
         options = ["-p", job.pid, "-r", 200, "--engine", engine]

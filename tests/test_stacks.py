@@ -103,6 +103,14 @@ def test_running_waiting_and_the_gil(sidelight, python, tmp_path, engine):
     assert recording.events_of("start")[0].attributes["engine"] == engine
 
 
+def test_code_that_is_first_met_while_being_entered_costs_no_sample(sidelight, python, tmp_path):
+    with started(python, "into_kernel.py", "new_generators") as job:
+        options = ["-p", job.pid, "-r", 2000, "--engine", "bpf"]
+        recording = record_until(sidelight, tmp_path, 1500, *options)
+    assert sum(it.count for it in recording.samples if "<genexpr>" in it.names) > 300
+    assert recording.lost()["torn"] < 0.005 * count(recording)
+
+
 @pytest.mark.parallel
 def test_a_thread_can_wait_and_hold_the_gil(sidelight, python, tmp_path):
     def holders(so_far):

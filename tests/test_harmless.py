@@ -234,6 +234,32 @@ def test_a_slow_end_is_not_taken_for_being_stuck(sidelight, one_python, program,
     assert slr.read(recorder.path).events_of("outcome")
 
 
+@pytest.mark.sanitized
+@pytest.mark.parametrize("engine", ["bpf", "preempt"])
+def test_a_time_with_no_descriptor_is_not_the_jobs_end(sidelight, one_python, tmp_path, engine):
+    def cpu_ticks(pid):
+        return int(Path(f"/proc/{pid}/stat").read_text().split()[13])
+
+    with (
+        started(one_python, "into_kernel.py", "short_threads") as job,
+        Recorder(sidelight, tmp_path, "-p", job.pid, "-i", "--engine", engine) as recorder,
+    ):
+        recorder.until(count)
+        limits = resource.prlimit(recorder.pid, resource.RLIMIT_NOFILE)
+        # Every number below this is in use.
+        resource.prlimit(recorder.pid, resource.RLIMIT_NOFILE, (4, limits[1]))
+        began = cpu_ticks(job.pid)
+        wait_for(lambda: cpu_ticks(job.pid) > began + 30, "the job to run on")
+        resource.prlimit(recorder.pid, resource.RLIMIT_NOFILE, limits)
+        old = len(recorder.so_far().samples)
+        recorder.until(
+            lambda so_far: (
+                {"brief", "lasting"} <= {name for it in so_far.samples[old:] for name in it.names}
+            )
+        )
+        assert not recorder.finish().events_of("process_end")
+
+
 def test_a_target_under_a_debugger(sidelight, one_python, program, tmp_path):
     with started(one_python, "spin.py") as job:
         with Job(

@@ -70,3 +70,8 @@ int file_reopen_regular(int located)
     /* Without O_NONBLOCK, a lease on the file would make us wait. */
     return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }
+
+bool file_is_shortage(int number)
+{
+    return number == EMFILE || number == ENFILE || number == ENOMEM;
+}

@@ -20,3 +20,6 @@ DIR *file_list(int folder);
  * device could block or do harm. Closes `located`, which may be -1.
  */
 int file_reopen_regular(int located);
+
+/* Whether this errno is for want of descriptors or memory, and so says nothing about the file. */
+bool file_is_shortage(int number);

@@ -78,11 +78,13 @@ static bool has_memory(const char *text)
     return proc_parse_stat_field(text, virtual_size_field, &size) && size;
 }
 
+/* One whose file we lack the means to open is taken to pass: a job does not end by our shortage. */
 static bool thread_passes(const struct process *process, pid_t tid, bool (*test)(const char *stat))
 {
     SCOPED_FREE char *path = heap_format("task/%d/stat", tid);
     SCOPED(buffer_deinit) struct buffer text = {0};
-    return file_load(process->directory, path, 4 * KIB, &text) && test(buffer_string(&text));
+    return file_load(process->directory, path, 4 * KIB, &text) ? test(buffer_string(&text))
+                                                               : file_is_shortage(errno);
 }
 
 /* The first thread whose stat file passes the test, or 0. */

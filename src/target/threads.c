@@ -1,11 +1,13 @@
 #include "target/threads.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/heap.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -195,7 +197,11 @@ static void examine(struct threads *threads, struct thread *thread, uint64_t now
     thread->moved |= before.state == 'R';
     if (!thread->moved)
         return;
-    if (!thread_read_stat(thread, &thread->stat) || strchr("ZX", thread->stat.state)) {
+    errno = 0;
+    bool is_read = thread_read_stat(thread, &thread->stat);
+    if (!is_read && file_is_shortage(errno)) {
+        thread->stat.state = before.state ? before.state : (char)'S';
+    } else if (!is_read || strchr("ZX", thread->stat.state)) {
         thread->gone = true;
         threads->changes++;
     }

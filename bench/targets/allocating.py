@@ -84,7 +84,7 @@ if __name__ == "__main__":
         work(*arguments)
     if sys.argv[2] == "0":
         print("ready", flush=True)
-        for _ in sys.stdin:
+        while sys.stdin.readline():
             began = time.perf_counter()
             work(*arguments)
             print(time.perf_counter() - began, flush=True)

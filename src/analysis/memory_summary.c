@@ -179,17 +179,26 @@ static bool floor_rises(const struct memory_course *course, size_t end, size_t s
            mean * TREND_SPANS >= MAX(SMALLEST_TREND, floors[0] / 20);
 }
 
+/* How many steps came before the job freed its memory to end, which it may do in several goes. */
+static size_t steps_before_end(const struct memory_course *course)
+{
+    size_t count = course->count - 1; /* The last step is not over. */
+    size_t first = count - MIN(count, course->count / 8 + 2);
+    int64_t highest = 0;
+    for (size_t i = first; i < count; i++)
+        highest = MAX(highest, course->last[i]);
+    while (count > first && course->last[count - 1] < highest - highest / 128)
+        count--;
+    return count;
+}
+
 bool memory_find_trend(const struct memory_course *course, uint64_t end, struct memory_trend *trend)
 {
     if (!course->count)
         return false;
     struct memory_course whole = *course;
     extend_course(&whole, MAX(end, whole.start));
-    /* A job frees its memory as it ends, and the last step is not over. */
-    size_t count = whole.count - 1;
-    for (size_t i = count; i > 1 && i + whole.count / 8 + 1 >= whole.count; i--)
-        if (whole.lowest[i - 1] < whole.last[i - 2] / 4 * 3)
-            count = i - 1;
+    size_t count = steps_before_end(&whole);
     for (size_t span = count / (TREND_SPANS + 1); span && span >= count / 10; span--)
         if (floor_rises(&whole, count, span, trend))
             return true;

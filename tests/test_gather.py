@@ -26,6 +26,13 @@ def remote(sidelight, *arguments):
     return Job(sidelight, *arguments, "--gathered=NAME", stderr=subprocess.DEVNULL)
 
 
+def read_to_end_line(end):
+    lines = [end.stdout.readline()]
+    while lines[-1] and not lines[-1].startswith(b"@sidelight e "):
+        lines.append(end.stdout.readline())
+    return b"".join(lines)
+
+
 @pytest.fixture
 def sleeper(one_python):
     with started(one_python, "lockstep.py", "hung") as job:
@@ -42,7 +49,7 @@ class Replay:
 
     def answer(self, *arguments):
         with remote(self.sidelight, *arguments) as end:
-            return end.stdout.read()
+            return read_to_end_line(end)
 
     def call(self, answers, *arguments, status):
         names = [f"n{number}" for number in range(1, len(answers) + 1)]
@@ -130,3 +137,15 @@ def test_the_remote_end_finishes_when_nobody_listens(sidelight, sleeper, command
             assert re.search(rb"\n@sidelight e NAME 0 [1-9]\d*\n$", end.stdout.read())
         assert end.wait(PATIENCE) == 0
         wait_for(lambda: not os.path.exists(f"/proc/{child}") or state_of(child) == "Z", "its end")
+
+
+@pytest.mark.parametrize("loss", ["closed", "silent"])
+def test_the_remote_end_stays_until_it_has_been_heard(sidelight, sleeper, loss):
+    with remote(sidelight, "dump", "-p", sleeper.pid) as end:
+        assert re.search(rb"\n@sidelight e NAME 0 \d+\n$", read_to_end_line(end))
+        end.stdin.write(b"\xff" * (1 << 20))  # More than a pipe holds, so someone reads it.
+        if loss == "silent":
+            end.stdin.write(b"\x01")
+        else:
+            end.stdin.close()
+        assert end.wait(PATIENCE) == 0

@@ -289,8 +289,20 @@ def test_nodes_that_cannot_run_our_copy(login):
     assert re.fullmatch(r"Node n2 did not answer: it is riscv64.*executable\.", finding["text"])
     assert "node n2 did not answer" in result.stderr and "from 1 of 2 nodes" in result.stderr
     assert login.dumped("--slurm-job", job, "--node-executable", login.sidelight) == NODES
+
+
+def test_a_node_of_another_kind_records_for_the_whole_time_with_its_own_copy(login):
+    job = login.submit()
+    login.stand_in("uname", '[ "$SLURMD_NODENAME" = n2 ] && echo riscv64 || /usr/bin/uname "$@"')
     (login.folder / "bin/sidelight").symlink_to(login.sidelight)
     assert login.dumped("--slurm-job", job) == NODES
+    out = login.folder / "job.slr"
+    login.call("record", "--slurm-job", job, "-d", 1.5, "--idle", "-o", out)
+    recording = slr.read(out)
+    assert ranks_of(recording) == NODES
+    for node in "n1", "n2":
+        times = [it.time for it in recording.samples if it.labels["node"] == node]
+        assert max(times) - min(times) > slr.SECOND / 2
 
 
 @pytest.mark.parametrize("steps", [1, 2])

@@ -293,7 +293,7 @@ def answer_of(sidelight, *arguments):
         for line in end.stdout:
             if line.startswith(b"@sidelight d n1 "):
                 data += re.sub(rb"(?s)\\(.)", lambda it: bytes([it[1][0] ^ 32]), line[16:-1])
-            if arguments[0] == "top" and b"<module>" in data:
+            if line.startswith(b"@sidelight e ") or (arguments[0] == "top" and b"<module>" in data):
                 end.stdin.close()
     return data
 

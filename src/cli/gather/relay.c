@@ -100,6 +100,14 @@ static void serve(struct relay *relay, size_t which)
         scope_close(descriptor);
 }
 
+static void serve_ready(struct relay *relay)
+{
+    int ready = poll(relay->waits, WAITS, (int)(HEARTBEAT / MILLISECOND));
+    for (size_t i = 0; i < WAITS && ready > 0; i++)
+        if (relay->waits[i].revents && relay->waits[i].fd >= 0)
+            serve(relay, i);
+}
+
 /* Returns the child's exit status, as a shell gives it. */
 static int pass_on(struct relay *relay)
 {
@@ -110,16 +118,20 @@ static int pass_on(struct relay *relay)
         }
         if (clock_now() >= relay->sent_at + HEARTBEAT)
             send_line(relay, GATHER_LINE_ALIVE, "", 0);
-        int ready = poll(relay->waits, WAITS, (int)(HEARTBEAT / MILLISECOND));
-        for (size_t i = 0; i < WAITS && ready > 0; i++)
-            if (relay->waits[i].revents && relay->waits[i].fd >= 0)
-                serve(relay, i);
+        serve_ready(relay);
         if (clock_now() > relay->lease_end)
             ask_to_finish(relay);
     }
     int status = 0;
     waitpid(relay->child, &status, 0);
     return WIFEXITED(status) ? WEXITSTATUS(status) : SIGNAL_STATUS + WTERMSIG(status);
+}
+
+/* srun can lose the output of a task that ends while input, such as a pulse, is on its way. */
+static void wait_until_heard(struct relay *relay)
+{
+    while (relay->waits[WAIT_INPUT].fd >= 0 && clock_now() <= relay->lease_end)
+        serve_ready(relay);
 }
 
 int gather_relay(const struct arguments *arguments, int (*run)(const struct arguments *arguments))
@@ -170,5 +182,6 @@ int gather_relay(const struct arguments *arguments, int (*run)(const struct argu
     SCOPED_FREE char *end = heap_format("%d %" PRIu64, status, relay.length);
     relay.kill_at = 0; /* The pid is no longer ours to signal. */
     send_line(&relay, GATHER_LINE_END, end, strlen(end));
+    wait_until_heard(&relay);
     return EXIT_DONE;
 }

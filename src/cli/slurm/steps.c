@@ -21,7 +21,8 @@ enum {
  * Each task runs this, with our architecture, our size, a path or "", and then the words as its
  * arguments. The copy loses its name before it is filled, so nothing is left whatever ends the
  * task. Standard input can be read only once, so each folder is first tried with zeroes; `test -x`
- * fails where it is mounted noexec. If srun is killed early, standard input never closes.
+ * fails where it is mounted noexec. A node that cannot use the copy must still read past it, or the
+ * relay would take it for pulses. If srun is killed early, standard input never closes.
  *
  * A task that gives up says why in the lines of gather/lines.h, and stays until we have heard it.
  * srun mixes standard error with its own, and can lose the output of a task that ends with input
@@ -40,7 +41,8 @@ static const char bootstrap[] =
     "  fail \"it has no program $path; $fix\"\n"
     "fi\n"
     "if [ \"$(uname -m)\" != \"$machine\" ]; then\n"
-    "  sidelight --version >/dev/null 2>&1 && exec sidelight \"$@\"\n"
+    "  sidelight --version >/dev/null 2>&1 && $bounded head -c \"$size\" >/dev/null &&\n"
+    "    exec sidelight \"$@\"\n"
     "  fail \"it is $(uname -m), and this executable is for $machine; $fix\"\n"
     "fi\n"
     "for folder in \"$TMPDIR\" /tmp /dev/shm /var/tmp \"/run/user/$(id -u)\" ~; do\n"

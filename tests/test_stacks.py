@@ -250,8 +250,9 @@ def assert_none_impossible(recording):
 @exact_engines
 def test_no_impossible_stack(sidelight, python, tmp_path, shape, engine):
     with started(python, "two_chains.py", shape) as job:
-        options = ["-p", job.pid, "-r", 5000 if engine == "bpf" else 2000, "--engine", engine]
-        recording = record_until(sidelight, tmp_path, 1500, *options)
+        rate, enough = (5000, 3000) if engine == "bpf" else (2000, 1500)
+        options = ["-p", job.pid, "-r", rate, "--engine", engine]
+        recording = record_until(sidelight, tmp_path, enough, *options)
     assert_none_impossible(recording)
     first = sum(n for names, n in recording.stacks().items() if "a1" in names)
     second = sum(n for names, n in recording.stacks().items() if "b1" in names)

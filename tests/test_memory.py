@@ -183,11 +183,7 @@ def test_every_process_is_seen_however_brief(sidelight, tmp_path, engine):
     """The first `read` gives perf the time to start."""
     script = "echo; read _; for i in $(seq 100); do env true $i; done"
     with Job(sidelight, "run", "-o", tmp_path, "--", "sh", "-c", script) as job:
-        job.hear()
-        (recorder,) = children_of(job.pid)
-        wait_for(lambda: recorded_so_far(tmp_path / "profile.slr").events_of("process"), "a look")
-        wait_for(lambda: count_perf_events(recorder) >= 2 * len(os.sched_getaffinity(0)), "perf")
-        job.tell()
+        await_perf(job, tmp_path)
         assert job.wait(PATIENCE) == 0
     shell, *children = summary_in(tmp_path)["processes"]
     assert Counter(it["command"].split()[0] for it in children) == {"seq": 1, "true": 100}
@@ -196,10 +192,32 @@ def test_every_process_is_seen_however_brief(sidelight, tmp_path, engine):
     programs = {
         (it.labels["pid"], it.labels["process"][:3]) for it in recording.events_of("process")
     }
-    assert sum(name == "env" for _, name in programs) >= 90
+    assert sum(name == "env" for _, name in programs) >= 95
     assert {int(it.labels["pid"]) for it in recording.events_of("process_end")} >= {
         it["pid"] for it in children
     }
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("engine", ["perf"])
+def test_a_process_that_is_first_met_in_its_exit_is_listed_once(
+    sidelight, one_python, tmp_path, engine
+):
+    command = [one_python, GROWER, "pause", "fork_briefly"]
+    with Job(sidelight, "run", "-r", 1000, "-o", tmp_path, "--", *command) as job:
+        await_perf(job, tmp_path)
+        assert job.wait(PATIENCE) == 0
+    parent, *children = summary_in(tmp_path)["processes"]
+    assert Counter(it["command"] for it in children) == {parent["command"]: 100}
+
+
+def await_perf(job, folder):
+    """Answers the job's first line once its births are followed."""
+    job.hear()
+    (recorder,) = children_of(job.pid)
+    wait_for(lambda: recorded_so_far(folder / "profile.slr").events_of("process"), "a look")
+    wait_for(lambda: count_perf_events(recorder) >= 2 * len(os.sched_getaffinity(0)), "perf")
+    job.tell()
 
 
 def count_perf_events(pid):

@@ -107,6 +107,15 @@ static void follow(struct births *births, pid_t pid)
     VECTOR_DEINIT(&tids);
 }
 
+static bool is_renamed(const struct process *process, const char *name)
+{
+    SCOPED(buffer_deinit) struct buffer now = {0};
+    SCOPED_FREE char *line = heap_format("%s\n", name);
+    process_load(process, "comm", KIB, &now);
+    return now.length && strcmp(buffer_string(&now), line) != 0;
+}
+
+/* By the time that there are arguments, they may be those of the next exec. */
 static char *read_command(pid_t pid, const char *name, uint64_t time)
 {
     struct error ignored;
@@ -115,10 +124,11 @@ static char *read_command(pid_t pid, const char *name, uint64_t time)
         return heap_copy_string(name);
     for (;;) {
         char *command = command_line_of(&process, false);
-        if (*command)
+        bool has_arguments = *command;
+        if (has_arguments && !is_renamed(&process, name))
             return command;
         free(command);
-        if (clock_now() > time + ARGUMENTS_PATIENCE || !process_is_alive(&process))
+        if (has_arguments || clock_now() > time + ARGUMENTS_PATIENCE || !process_is_alive(&process))
             return heap_copy_string(name);
         clock_sleep_until(clock_now() + ARGUMENTS_WAIT);
     }

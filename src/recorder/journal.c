@@ -324,7 +324,9 @@ static void follow_subject(struct journal *journal, struct subject *subject, uin
     if (!subject->journal.described_at)
         subject->journal.was_there = !journal->ticks && journal->heading.attached;
     if (subject->state != SUBJECT_ENDED || !subject->journal.described_at) {
-        subject->journal.described_at = now;
+        /* What came after its end would be a new process. */
+        uint64_t exited_at = subject->journal.exited_at;
+        subject->journal.described_at = exited_at ? MIN(now, exited_at - 1) : now;
         describe_subject(journal, subject);
     }
     if (subject->state == SUBJECT_REFUSED)

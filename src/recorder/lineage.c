@@ -54,17 +54,23 @@ static bool names_program(const char *command, const char *name)
     return text_starts_with(text_base_name(program), name);
 }
 
-/* A process that ends just after an exec is gone before a look can notice that. */
-static void correct_subject(const struct family *family, const struct birth_event *exec)
+static void rename_subject(struct subject *subject, const char *command)
 {
-    struct subject *subject = find_subject(family, exec->pid);
-    if (!subject || subject->state == SUBJECT_PYTHON ||
-        strcmp(subject->command, exec->command) == 0 ||
-        names_program(subject->command, exec->command))
-        return;
     free(subject->command);
-    subject->command = heap_copy_string(exec->command);
+    subject->command = heap_copy_string(command);
+    subject->has_only_name = false;
     subject->descriptions++;
+}
+
+/* A process that ends just after an exec is gone before a look can notice that. */
+static void correct_subject(const struct family *family, const struct birth_event *event)
+{
+    struct subject *subject = find_subject(family, event->pid);
+    if (!subject || strcmp(subject->command, event->command) == 0)
+        return;
+    if (subject->has_only_name || (event->kind == BIRTH_EXEC && subject->state != SUBJECT_PYTHON &&
+                                   !names_program(subject->command, event->command)))
+        rename_subject(subject, event->command);
 }
 
 static void write_birth(struct journal *journal, const struct family *family,
@@ -117,14 +123,25 @@ static void write_births(struct lineage *lineage, struct journal *journal,
             continue;
         complete(lineage, family, event);
         keep_before_end(lineage, event);
-        if (event->kind == BIRTH_EXEC)
-            correct_subject(family, event);
+        correct_subject(family, event);
         write_birth(journal, family, event);
         struct birth_event *slot = &lineage->latest[lineage->count++ % LINEAGE_MEMORY];
         free(slot->command);
         *slot = *event;
     }
     VECTOR_DEINIT(&events);
+}
+
+/* A large process is slow to exit, and a look may first find it then, without its command line. */
+static void introduce(const struct lineage *lineage, struct subject *subject)
+{
+    const struct birth_event *last = find_latest(lineage, subject->process.pid);
+    if (last && subject->has_only_name)
+        rename_subject(subject, last->command);
+    if (last && last->kind == BIRTH_EXIT && !subject->has_exited) {
+        subject->has_exited = true;
+        subject->journal.exited_at = last->time;
+    }
 }
 
 void lineage_tick(struct lineage *lineage, struct journal *journal, const struct family *family,
@@ -137,6 +154,8 @@ void lineage_tick(struct lineage *lineage, struct journal *journal, const struct
      * reported; it is given a tick's time for that to come. */
     VECTOR_EACH (item, &family->subjects) {
         struct subject *subject = *item;
+        if (!subject->journal.described_at)
+            introduce(lineage, subject);
         if (subject->state == SUBJECT_ENDED)
             lineage->ends[lineage->end_count++ % LINEAGE_MEMORY] =
                 (struct birth_event){BIRTH_EXIT, now, subject->process.pid};

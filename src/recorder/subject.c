@@ -34,12 +34,14 @@ static void set_state(struct subject *subject, enum subject_state state)
 static void describe(struct subject *subject, bool is_new_program)
 {
     /* In the middle of an exec or an exit, the command line is empty. */
-    SCOPED_FREE char *command = command_line_of(&subject->process, !subject->command);
+    SCOPED_FREE char *command = command_line_of(&subject->process, false);
     if (subject->command &&
         (!*command || (!is_new_program && strcmp(command, subject->command) == 0)))
         return;
     free(subject->command);
-    subject->command = heap_copy_string(command);
+    subject->has_only_name = !*command;
+    subject->command =
+        *command ? heap_copy_string(command) : command_line_of(&subject->process, true);
     subject->descriptions++;
     if (!subject->setting->reads_identities)
         return;

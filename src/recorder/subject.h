@@ -80,6 +80,7 @@ struct subject {
     struct error problem;
     pid_t parent;
     char *command;
+    bool has_only_name; /* `command` stands in for a command line that was empty. */
     struct identity identity;
     uint64_t first_cpu_time;
     uint32_t descriptions; /* Rises when `state`, `command` or `identity` changes. */
@@ -104,6 +105,7 @@ struct subject {
         uint32_t descriptions;
         bool was_there;
         uint64_t described_at, counted_cpu_time, peak, counted_peak;
+        uint64_t exited_at; /* If that was written before any look had found it; else 0. */
     } journal;
     bool is_traced, has_exited;    /* For lineage.h. */
     struct holder *holder;         /* For memory_watch.h, or NULL. */

@@ -102,6 +102,18 @@ def copy():
     os.waitpid(child, 0)
 
 
+def fork_briefly():
+    """Children whose whole life is their exit, which is slow with so many pages."""
+    block = mmap.mmap(-1, 200 * MIB, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    with contextlib.suppress(OSError):
+        block.madvise(mmap.MADV_NOHUGEPAGE)
+    block[:: mmap.PAGESIZE] = bytes(len(block) // mmap.PAGESIZE)
+    for _ in range(100):
+        if not (child := os.fork()):
+            os._exit(0)
+        os.waitpid(child, 0)
+
+
 def scribble(shared):
     for at in range(0, len(shared), mmap.PAGESIZE):
         shared[at] = 0

@@ -127,10 +127,11 @@ def test_forks_that_were_there_before_us_share_too(sidelight, one_python, tmp_pa
     )
 
 
-def test_a_healthy_run_gives_its_true_peak_and_a_limit(sidelight, one_python, tmp_path):
+@pytest.mark.parametrize("act", ["spike", "late_spike"])
+def test_a_healthy_run_gives_its_true_peak_and_a_limit(sidelight, one_python, tmp_path, act):
     """At a low rate, and though the peak lasts for an instant."""
     result = call(
-        sidelight, "run", "-r", 20, "-o", tmp_path, "--", one_python, GROWER, "small", "spike"
+        sidelight, "run", "-r", 20, "-o", tmp_path, "--", one_python, GROWER, "small", act
     )
     summary = summary_in(tmp_path)
     memory = summary["memory"]

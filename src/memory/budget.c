@@ -172,9 +172,8 @@ static void read_holder(struct budget *budget, struct holder *holder, uint64_t n
     residence_read(holder->process, &holder->fresh);
     int64_t change = holder->fresh.anon - holder->residence.anon;
     budget->has_fall |= change < -CLEAR_CHANGE;
-    if (change < -CLEAR_CHANGE && holder->was_rising)
+    if (change < -CLEAR_CHANGE)
         catch_spike(budget, holder);
-    holder->was_rising = change > CLEAR_CHANGE;
     int64_t faults = holder->kin ? residence_read_faults(holder->process) - holder->faults : 0;
     if (change || faults > 0)
         holder->last_moved = now;

@@ -48,7 +48,6 @@ struct holder {
     int64_t placed_heap;
 
     struct residence residence, fresh;
-    bool was_rising;
     int64_t peak_resident;
     /* Its anonymous memory. A page that is shared since a fork is its first owner's. */
     int64_t heap;

@@ -80,6 +80,15 @@ def spike():
     len(b"p" * (150 * MIB))
 
 
+def late_spike():
+    """A rise, a rest, and a last rise that is gone before the next look."""
+    block = b"r" * (100 * MIB)
+    time.sleep(0.3)
+    last = mmap.mmap(-1, 24 * MIB, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | 0x8000)
+    last.close()
+    del block
+
+
 def fork():
     """Three children that share all that is kept, and copy none of it."""
     children = []

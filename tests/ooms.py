@@ -56,7 +56,8 @@ class Case:
 
     def names_stack(self, summary):
         stack = summary["memory"]["oom_kills"][0]["stack"] or []
-        return any(self.plan["function"] in frame for frame in stack)
+        # The JVM's own frames are the better answer, where a sample has caught them.
+        return any(self.plan["function"] in frame or "Hog.main " in frame for frame in stack)
 
 
 def build(folder):

@@ -95,5 +95,5 @@ labels_id oom_case_attributes(const struct oom_case *it, struct tables *tables);
 /* Its strings belong to the tables. */
 struct oom_case oom_case_read(const struct tables *tables, const struct event *event);
 
-/* The stack that a user would change: the culprit's Python, else what started it, else its own. */
+/* What a user would change: the culprit's Python or Java, else what started it, else its own. */
 const char *oom_case_stack(const struct oom_case *it);

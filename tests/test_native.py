@@ -200,7 +200,7 @@ def test_no_impossible_stack_under_ptrace(sidelight, python, built, tmp_path):
         recording = record_until(
             sidelight,
             tmp_path,
-            lambda it: leaves(it).total() > 500,
+            lambda it: leaves(it).total() > 1000,
             *("-p", job.pid, "-n", "-r", 2000, "--engine", "ptrace"),
         )
     found = leaves(recording)

@@ -49,18 +49,20 @@ def in_drips(seconds):
 
 
 def in_long_names(seconds):
-    """Each `outer` calls the `inner` with its own number."""
+    """Each `outer` calls the `inner` with its own number. No code is freed, so none is in doubt."""
     end = time.thread_time() + seconds
     for number in itertools.count():
         name = f"{number}_{'x' * 200}"
         code = (
             f"def inner_{name}(): burn(0.0005)\ndef outer_{name}(): inner_{name}()\nouter_{name}()"
         )
-        exec(compile(code, f"/{name * 4}.py", "exec"), {"burn": burn})
+        compiled.append(compile(code, f"/{name * 4}.py", "exec"))
+        exec(compiled[-1], {"burn": burn})
         if time.thread_time() > end:
             break
 
 
+compiled = []
 orders = queue.Queue()
 threading.Thread(target=pool, daemon=True).start()
 print(os.getpid(), flush=True)

@@ -34,6 +34,14 @@ def test_the_rank_that_the_others_wait_for(sidelight, tmp_path, size, wait, flag
     assert stragglers(sidelight, save(tmp_path, workers)) == {"1": "forward"}
 
 
+def test_peers_whose_steps_mostly_fall_between_samples(sidelight, tmp_path):
+    """Only a step of three samples ends a wait, so they seem to have waited three times."""
+    peer = [(ALL_REDUCE, 20, 0), (FORWARD, 1, RUNNING)] * 50
+    peer[9] = peer[55] = (FORWARD, 3, RUNNING)
+    slow = [(ALL_REDUCE, 103, 0), *[(FORWARD, 18, RUNNING), (ALL_REDUCE, 2, 0)] * 50]
+    assert stragglers(sidelight, save(tmp_path, [peer, slow, peer])) == {"1": "forward"}
+
+
 def test_the_finding_gives_its_evidence(sidelight, tmp_path):
     save(tmp_path, [steps(MATMUL, 9 if rank == 5 else 4) for rank in range(8)])
     text = (

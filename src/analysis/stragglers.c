@@ -12,6 +12,7 @@
 #define MOST_OF_IT 0.7
 #define MAD_TO_DEVIATION 1.4826
 #define PEER_DEVIATIONS 4
+#define PLAIN_EXCESS 0.5
 
 struct member {
     const struct worker *worker;
@@ -102,6 +103,27 @@ static double share_variance(struct entry own, struct entry other, double share)
     return (pow(1 - share, 2) * inside + pow(share, 2) * outside) / pow(own.member->watched, 2);
 }
 
+/* Of the logarithm of the odds that the worker is in the function. */
+static double odds_variance(struct entry own, struct entry other)
+{
+    return share_variance(own, other, own.share) / pow(own.share * (1 - own.share), 2);
+}
+
+/*
+ * Peers that hardly work seem to wait a few long times, since most of their steps fall between two
+ * samples. That leaves their time unsure by half or so, which cannot explain odds far apart.
+ */
+static bool has_higher_odds(const struct cohort *cohort, struct entry own, struct entry peer,
+                            double steadiness)
+{
+    if (peer.share <= 0 || own.share >= 1 || own.share - peer.share < PLAIN_EXCESS)
+        return false;
+    double of_peer = odds_variance(peer, own);
+    double variance = fmax(odds_variance(own, peer), of_peer) + steadiness * of_peer;
+    return log(own.share / (1 - own.share) * (1 - peer.share) / peer.share) >
+           cohort->threshold * sqrt(variance);
+}
+
 static bool is_beyond_noise(const struct cohort *cohort, struct entry own, struct entry peer)
 {
     double share = (own.share + peer.share) / 2;
@@ -109,7 +131,9 @@ static bool is_beyond_noise(const struct cohort *cohort, struct entry own, struc
     /* A median is steadier than any one peer. */
     double steadiness = fmin(1, M_PI_2 / (double)(cohort->count - 1));
     /* Waits that were short by chance also seem to vary less than they do. */
-    if (peer.member)
+    if (peer.member && has_higher_odds(cohort, own, peer, steadiness))
+        variance *= 1 + steadiness;
+    else if (peer.member)
         variance = fmax(variance, share_variance(peer, peer, share)) +
                    steadiness * share_variance(peer, own, share);
     /* A short watch may well see nothing of what is rare, which then seems not to vary. */

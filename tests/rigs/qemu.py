@@ -8,12 +8,14 @@ import json
 import socket
 import stat
 import subprocess
+import time
 from pathlib import Path
 
 from interpreters import CACHE
 
 HERE = Path(__file__).resolve().parent
 PATIENCE = 120  # Seconds. It only bounds a test that is failing.
+BOOTS = 3
 
 # For each of Debian's architectures: the emulator, its options, and the kernel's console.
 ARCHITECTURES = {
@@ -100,6 +102,26 @@ class Machine:
         ]
 
     def boot(self):
+        """On a busy host the kernel can measure its TSC several times too slow, and keeps that."""
+        for _ in range(BOOTS):
+            self.start()
+            if self.counted or self.keeps_time():
+                return
+            self.stop()
+        raise GuestError(f"the guest's clock was wrong after each of {BOOTS} boots")
+
+    def keeps_time(self):
+        def uptime():
+            asked = time.monotonic()
+            seconds = float(self.request("read", path="/proc/uptime").split()[0])
+            return asked, seconds, time.monotonic()
+
+        first_asked, first, first_answered = uptime()
+        time.sleep(0.2)
+        asked, second, answered = uptime()
+        return 0.8 * (asked - first_answered) < second - first < 1.2 * (answered - first_asked)
+
+    def start(self):
         self.initrd.write_bytes(initial_files(parts_of(self.architecture)))
         self.channel, theirs = socket.socketpair()
         self.replies = self.channel.makefile("rb")

@@ -80,7 +80,9 @@ class Pod:
 
     def stop_watch_near_the_limit(self):
         """So the cgroup is gone, with its count of kills, before `watch` looks again."""
-        held = int(self.guest.read(self.cgroup / "memory.stat").split()[1])
+        # memory.stat can lag by the job's whole start.
+        rollups = [self.guest.read(f"/proc/{it}/smaps_rollup") for it in (self.job.pid, self.child)]
+        held = sum(int(it.partition("Pss_Anon:")[2].split()[0]) << 10 for it in rollups)
         self.job.ask((LIMIT - held) // MIB - 4)
         self.until(lambda so_far: any(map(is_imminent, so_far.events_of("memory_low")[-1:])))
         self.watch.send_signal(signal.SIGSTOP)

@@ -94,7 +94,6 @@ def test_dirty_pages_pile_up_before_a_slow_disk(guest, sidelight, generations):
 
 def test_the_machine_runs_out(guest, sidelight):
     """In the root cgroup, which has no memory files."""
-    guest.sysctl("vm.nr_hugepages", 250)  # Half of it is then gone, and need not be written.
     code = HOG.replace("1 << 19", "1 << 23")
     run(guest, sidelight, None, guest.python, "-IS", "-c", code)
     summary = reported(guest, sidelight)
